@@ -1,0 +1,1 @@
+"""Sources, curation, tokens and their Dagster assets."""

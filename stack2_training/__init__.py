@@ -1,0 +1,1 @@
+"""Megatron-Core training on a manifest of token shards."""
