@@ -11,6 +11,10 @@ class TrainingError(Exception):
     """A problem that the user can put right. Its message is one line, shown with no traceback."""
 
 
+class TrainingStopped(Exception):  # noqa: N818
+    """A signal stopped the run. The same call resumes it from its last checkpoint."""
+
+
 class TrainingConfig(BaseModel):
     """What to learn (down to `seed`), then how to lay it out, which never changes the run's id."""
 

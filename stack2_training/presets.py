@@ -77,9 +77,9 @@ class Preset:
 # The paper gives batches in tokens (2.6M, 3.5M, 4.1M). These counts of sequences round to them.
 PRESETS: dict[PresetName, Preset] = {
     "tiny": Preset(
-        Architecture(hidden_size=128, ffn_size=512, layers=4, heads=4, kv_heads=2, init_std=0.02),
-        base=Schedule(sequence_length=128, batch_size=16, steps=200, learning_rate=3e-3),
-        long_context=Schedule(sequence_length=512, batch_size=4, steps=20, learning_rate=3e-4),
+        Architecture(hidden_size=64, ffn_size=256, layers=4, heads=4, kv_heads=2, init_std=0.02),
+        base=Schedule(sequence_length=128, batch_size=16, steps=160, learning_rate=5e-3),
+        long_context=Schedule(sequence_length=512, batch_size=4, steps=16, learning_rate=5e-4),
     ),
     "3b": Preset(
         Architecture(3072, 12_288, layers=30, heads=24, kv_heads=2, init_std=0.018042),

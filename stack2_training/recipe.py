@@ -94,7 +94,7 @@ def _preset_stage(
 ) -> tuple[Context, Schedule]:
     preset = PRESETS[config.preset]
     # The output layer is most of the tiny model's work: a large vocabulary gets a smaller batch.
-    shrink = 4 if config.preset == "tiny" and vocab_size > 16_384 else 1
+    shrink = 8 if config.preset == "tiny" and vocab_size > 16_384 else 1
     base = Schedule(
         config.sequence_length or preset.base.sequence_length,
         config.batch_size or preset.base.batch_size // shrink,

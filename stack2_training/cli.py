@@ -1,0 +1,147 @@
+"""`python -m stack2_training`, in parts that the `stack2` command reuses.
+
+`add_X_arguments` adds the options that do not depend on where a workspace keeps things, and
+`run_X` takes those options plus the locations. torch is imported only by a command that needs it.
+"""
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from stack2_training.config import TrainingConfig, TrainingError, TrainingStopped
+from stack2_training.plan import plan_run
+from stack2_training.presets import Stage
+from stack2_training.runs import StepRecord
+from stack2_training.shards import ShardManifest
+
+
+def add_train_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--stage", choices=get_args(Stage), default="base")
+    parser.add_argument("--dry-run", action="store_true", help="print the plan and train nothing")
+    parser.add_argument("--json", action="store_true", help="print the plan or result as JSON")
+
+
+def run_train(
+    args: argparse.Namespace,
+    config: TrainingConfig,
+    manifest: Path,
+    run_folder: Path,
+    base_run: Path | None,
+) -> None:
+    if args.dry_run:
+        plan = plan_run(config, ShardManifest.read(manifest), args.stage)
+        print(plan.model_dump_json() if args.json else plan.describe())
+        return
+    from stack2_training.train import train
+
+    if result := train(config, manifest, run_folder, print_step, args.stage, base_run):
+        print(result.model_dump_json() if args.json else run_folder / result.checkpoint)
+
+
+def print_step(record: StepRecord) -> None:
+    parts = [f"step {record.step}/{record.total_steps}", f"loss {record.loss:.4f}"]
+    if record.validation_loss is not None:
+        parts.append(f"validation {record.validation_loss:.4f}")
+    if record.step:
+        parts.append(f"{record.tokens_per_second:,.0f} tokens/s")
+    if record.mfu is not None:
+        parts.append(f"MFU {record.mfu:.1%}")
+    print("  ".join(parts), file=sys.stderr, flush=True)
+
+
+def add_export_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("destination", type=Path, help="the folder to write the model to")
+
+
+def run_export(args: argparse.Namespace, source: Path) -> None:
+    from stack2_training.export import export
+
+    print(export(source, args.destination))
+
+
+def add_generate_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("prompt", help="the code so far, or - to read it from standard input")
+    parser.add_argument("--suffix", help="the code after the gap: fill in the middle")
+    parser.add_argument("--path", help="a file path to show the model first")
+    parser.add_argument("--max-new-tokens", type=int, default=128)
+    parser.add_argument("--temperature", type=float, default=0.0, help="0, the default, is greedy")
+    parser.add_argument("--top-p", type=float, default=0.95)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--json", action="store_true", help="print the text and settings as JSON")
+
+
+def run_generate(args: argparse.Namespace, model: str) -> None:
+    from stack2_training.generate import Generator
+
+    names = ("path", "max_new_tokens", "temperature", "top_p", "seed")
+    settings = {name: getattr(args, name) for name in names}
+    prompt = sys.stdin.read() if args.prompt == "-" else args.prompt
+    text = Generator(model).generate(prompt, args.suffix, **settings)
+    print(json.dumps({"text": text, "model": model, **settings}) if args.json else text)
+
+
+def read_config(file: Path | None, assignments: Sequence[str]) -> TrainingConfig:
+    """A YAML or JSON file of settings, or a `stack2.yaml`, then `KEY=VALUE` over it."""
+    import yaml
+
+    try:
+        values: Any = (yaml.safe_load(file.read_bytes()) if file else None) or {}
+        if not isinstance(values, dict):
+            raise TrainingError(f"{file} does not hold a mapping of settings.")
+        values = dict(values.get("training", values) or {})
+        for assignment in assignments:
+            key, equals, value = assignment.partition("=")
+            if not equals:
+                raise TrainingError(f"--set takes KEY=VALUE, not {assignment}.")
+            values[key.removeprefix("training.")] = yaml.safe_load(value)
+        return TrainingConfig.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        setting = ".".join(map(str, first["loc"]))
+        raise TrainingError(f"training.{setting}: {first['msg']}.") from error
+    except (OSError, TypeError, ValueError, yaml.YAMLError) as error:
+        raise TrainingError(f"Cannot read the settings: {' '.join(str(error).split())}") from error
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m stack2_training")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    train = commands.add_parser("train", help="train on a manifest of token shards, or resume")
+    train.add_argument("manifest", type=Path)
+    train.add_argument("run_folder", type=Path)
+    train.add_argument("--config", type=Path, help="a stack2.yaml, or just its training settings")
+    train.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    train.add_argument("--base-run", type=Path, help="the finished base run, for long_context")
+    add_train_arguments(train)
+
+    export = commands.add_parser("export", help="write a folder that transformers loads")
+    export.add_argument("source", type=Path, help="a run folder or one of its checkpoints")
+    add_export_arguments(export)
+
+    generate = commands.add_parser("generate", help="complete code, or fill in its middle")
+    generate.add_argument("model", help="an exported folder or a hub name")
+    add_generate_arguments(generate)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    try:
+        if args.command == "train":
+            config = read_config(args.config, args.set)
+            run_train(args, config, args.manifest, args.run_folder, args.base_run)
+        elif args.command == "export":
+            run_export(args, args.source)
+        else:
+            run_generate(args, args.model)
+    except (TrainingError, TrainingStopped) as error:
+        print(error, file=sys.stderr)
+        return 2 if isinstance(error, TrainingError) else 128 + signal.SIGTERM
+    return 0

@@ -1,0 +1,106 @@
+"""From a checkpoint of any layout to a folder that transformers loads. Runs in one process."""
+
+import json
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import save_torch_state_dict
+from tokenizers import Tokenizer
+from torch.distributed.checkpoint.filesystem import FileSystemReader
+from torch.distributed.checkpoint.metadata import TensorStorageMetadata
+from torch.distributed.checkpoint.state_dict_loader import load
+
+from stack2_training.checkpoints import (
+    BASE_MODEL_FOLDER,
+    TOKENIZER_FILE,
+    CheckpointInfo,
+    find_checkpoint,
+)
+from stack2_training.config import TrainingError
+from stack2_training.model_card import BASE_CARD_FILE, model_card
+from stack2_training.presets import Architecture
+from stack2_training.pretrained import render_config
+from stack2_training.weights import LAYER_PREFIX, to_transformers
+
+LINEAGE_FILE = "stack2-lineage.json"
+
+
+def export(source: Path, destination: Path) -> Path:
+    """Export a checkpoint, or a run folder's latest. Replaces only an earlier export."""
+    checkpoint, destination = find_checkpoint(source), destination.resolve()
+    info = CheckpointInfo.read(checkpoint)
+    try:
+        _check_replaceable(destination)
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=destination.parent) as scratch:
+            folder = Path(scratch) / "new"
+            folder.mkdir()
+            _write_model(checkpoint, info, folder)
+            if destination.exists():
+                destination.rename(Path(scratch) / "old")
+            folder.rename(destination)
+    except OSError as error:
+        raise TrainingError(f"Cannot export to {destination}: {error}.") from error
+    return destination
+
+
+def _check_replaceable(destination: Path) -> None:
+    if not destination.exists():
+        return
+    present = {path.name for path in destination.iterdir()}
+    if LINEAGE_FILE in present:
+        present -= set(json.loads((destination / LINEAGE_FILE).read_bytes())["files"])
+    if present:
+        raise TrainingError(f"{destination} holds {min(present)}, which no export wrote there.")
+
+
+def _write_model(checkpoint: Path, info: CheckpointInfo, folder: Path) -> None:
+    model, end_id = info.recipe.architecture, info.lineage[-1].manifest.end_of_document_id
+    weights = dict(_read_weights(checkpoint, model))
+    save_torch_state_dict(weights, folder)
+    dtype = str(weights["model.norm.weight"].dtype).removeprefix("torch.")
+    config = render_config(model, info.recipe.context, end_id) | {"dtype": dtype}
+    _write_json(folder / "config.json", config)
+    _write_json(folder / "generation_config.json", {"bos_token_id": end_id, "eos_token_id": end_id})
+
+    shutil.copyfile(checkpoint / TOKENIZER_FILE, folder / TOKENIZER_FILE)
+    end = Tokenizer.from_file(str(folder / TOKENIZER_FILE)).id_to_token(end_id)
+    tokenizer_config = {
+        # The generic class takes tokenizer.json as it is. GPT-2's would not split digits.
+        "tokenizer_class": "PreTrainedTokenizerFast",
+        "bos_token": end,
+        "eos_token": end,
+        "model_max_length": info.recipe.context.positions,
+        "clean_up_tokenization_spaces": False,
+    }
+    _write_json(folder / "tokenizer_config.json", tokenizer_config)
+
+    for path in (checkpoint / BASE_MODEL_FOLDER).glob("*"):
+        shutil.copyfile(path, folder / (BASE_CARD_FILE if path.name == "README.md" else path.name))
+    (folder / "README.md").write_text(model_card(info, folder), encoding="utf-8")
+    files = sorted([LINEAGE_FILE, *(path.name for path in folder.iterdir())])
+    lineage = info.model_dump(mode="json", exclude={"config", "steps"})
+    _write_json(folder / LINEAGE_FILE, lineage | {"step": info.step, "files": files})
+
+
+def _read_weights(checkpoint: Path, model: Architecture) -> Iterator[tuple[str, torch.Tensor]]:
+    """Megatron writes torch's distributed format, whose reader joins the ranks' parts."""
+    for key, stored in FileSystemReader(checkpoint).read_metadata().state_dict_metadata.items():
+        if not isinstance(stored, TensorStorageMetadata) or key.startswith("optimizer."):
+            continue
+        whole = torch.empty(stored.size, dtype=stored.properties.dtype)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "torch.distributed is disabled")
+            load({key: whole}, storage_reader=FileSystemReader(checkpoint), no_dist=True)
+        for layer, weight in enumerate(whole) if key.startswith(LAYER_PREFIX) else [(None, whole)]:
+            for name, part in to_transformers(model, key, layer, weight).items():
+                yield name, part.clone()  # safetensors refuses views of one storage.
+
+
+def _write_json(path: Path, value: dict[str, Any]) -> None:
+    path.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")

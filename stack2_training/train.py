@@ -1,0 +1,93 @@
+"""The entry to training."""
+
+import contextlib
+import functools
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+from filelock import FileLock, Timeout
+
+from stack2_training.checkpoints import CheckpointInfo, find_checkpoint, staging_folder
+from stack2_training.config import TrainingConfig, TrainingError
+from stack2_training.job import Job, prepare_job
+from stack2_training.metrics import OnStep
+from stack2_training.presets import Stage
+from stack2_training.processes import is_first_rank, run_ranks, torchrun_world_size
+from stack2_training.runs import RESULT_FILE, RunResult
+
+
+def train(
+    config: TrainingConfig,
+    manifest_path: Path,
+    run_folder: Path,
+    on_step: OnStep = lambda record: None,
+    stage: Stage = "base",
+    base_run: Path | None = None,
+) -> RunResult | None:
+    """Train in `run_folder` to the last step, resuming from its latest checkpoint if it has one.
+
+    Under torchrun this process is one rank; only rank 0 calls `on_step` and gets the result.
+    Otherwise this process calls `on_step`, and starts the ranks if the layout has several (a
+    script then needs the usual `if __name__ == "__main__"` guard).
+    The long-context stage starts from `base_run`, the folder of the finished base stage.
+    SIGTERM or SIGINT writes a checkpoint after the current step, then raises `TrainingStopped`.
+    """
+    config = _fit_to_launcher(config)
+    with _claim(run_folder) if is_first_rank() else contextlib.nullcontext():
+        job = prepare_job(config, manifest_path, run_folder, stage, base_run)
+        if job.start.step < job.recipe.schedule.steps:
+            run_ranks(functools.partial(_run_rank, job), config.world_size, on_step)
+        return _finish(job) if is_first_rank() else None
+
+
+def _run_rank(job: Job, device: torch.device, on_step: OnStep) -> None:
+    from stack2_training.loop import run_rank  # Seconds of imports that only a rank needs.
+
+    run_rank(job, device, on_step)
+
+
+def _fit_to_launcher(config: TrainingConfig) -> TrainingConfig:
+    world_size = torchrun_world_size()
+    if world_size is None:
+        if config.nodes > 1:
+            raise TrainingError("With training.nodes above 1, start each machine with torchrun.")
+        return config
+    per_copy = config.tensor_parallel * config.pipeline_parallel
+    if world_size % per_copy:
+        raise TrainingError(
+            f"torchrun started {world_size} processes, but a copy of the model takes {per_copy}."
+        )
+    return config.model_copy(update={"data_parallel": world_size // per_copy})
+
+
+@contextlib.contextmanager
+def _claim(run_folder: Path) -> Iterator[None]:
+    try:
+        run_folder.mkdir(parents=True, exist_ok=True)
+        held = FileLock(run_folder / ".lock").acquire(timeout=0)
+    except Timeout as error:
+        raise TrainingError(f"Another process is training in {run_folder}.") from error
+    except OSError as error:
+        raise TrainingError(f"Cannot write to {run_folder}: {error.strerror}.") from error
+    with held:
+        yield
+
+
+def _finish(job: Job) -> RunResult:
+    checkpoint = find_checkpoint(job.run_folder)
+    info = CheckpointInfo.read(checkpoint)
+    result = RunResult(
+        run=info.run,
+        stage=info.recipe.stage,
+        checkpoint=checkpoint.relative_to(job.run_folder).as_posix(),
+        parameters=info.recipe.architecture.parameters,
+        tokens=info.recipe.tokens,
+        steps=info.steps,
+    )
+    shutil.rmtree(staging_folder(job.run_folder), ignore_errors=True)
+    partial = job.run_folder / f"{RESULT_FILE}.partial"
+    partial.write_text(result.model_dump_json(), encoding="utf-8")
+    partial.replace(job.run_folder / RESULT_FILE)
+    return result

@@ -1,0 +1,71 @@
+"""Small real corpora for the training tests: source files of Python's standard library."""
+
+import hashlib
+import struct
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+
+from stack2_training.shards import ShardManifest, TokenShard
+
+SENTINELS = ["<|endoftext|>", "<fim_prefix>", "<fim_middle>", "<fim_suffix>", "<file_sep>", "<KEY>"]
+
+
+def library_texts(package):
+    folder = Path(sysconfig.get_path("stdlib")) / package
+    return [text for path in sorted(folder.glob("*.py")) if (text := path.read_text("utf-8"))]
+
+
+def train_tokenizer(texts, vocab_size):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Digits(True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+    )
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocab_size,
+        special_tokens=SENTINELS,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    return tokenizer
+
+
+def write_shard(prefix, documents, dtype):
+    """Megatron's format, version 1."""
+    lengths = np.array([len(document) for document in documents], dtype=np.int32)
+    offsets = (np.cumsum(lengths, dtype=np.int64) - lengths) * np.dtype(dtype).itemsize
+    code, count = {np.uint16: 8, np.int32: 4}[dtype], len(documents)
+    header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, code, count, count + 1)
+    tables = lengths.tobytes() + offsets.tobytes() + np.arange(count + 1, dtype=np.int64).tobytes()
+    Path(f"{prefix}.idx").write_bytes(header + tables)
+    Path(f"{prefix}.bin").write_bytes(np.concatenate(documents).astype(dtype).tobytes())
+
+
+def write_corpus(folder, tokenizer, shards, dtype=np.uint16):
+    """`shards` lists (subset, split, texts or lists of ids). Returns the manifest's path."""
+    folder.mkdir(parents=True, exist_ok=True)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    entries = []
+    for subset, split, texts in shards:
+        documents = [[*(tokenizer.encode(t).ids if isinstance(t, str) else t), 0] for t in texts]
+        prefix = f"{subset}-{split}-{hashlib.sha256(repr(documents).encode()).hexdigest()[:8]}"
+        write_shard(folder / prefix, documents, dtype)
+        tokens = sum(map(len, documents))
+        entries.append(
+            TokenShard(
+                subset=subset, split=split, prefix=prefix, documents=len(texts), tokens=tokens
+            )
+        )
+    manifest = ShardManifest(
+        tokenizer="tokenizer.json",
+        tokenizer_fingerprint=hashlib.sha256(tokenizer.to_str().encode()).hexdigest()[:16],
+        vocab_size=tokenizer.get_vocab_size(),
+        end_of_document_id=0,
+        shards=entries,
+    )
+    (folder / "manifest.json").write_text(manifest.model_dump_json())
+    return folder / "manifest.json"
