@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
-_HAS_FLASH_ATTN = find_spec("flash_attn") is not None
+# Its compiled part: the name `flash_attn` alone also belongs to version 4, with another interface.
+_HAS_FLASH_ATTN = find_spec("flash_attn_2_cuda") is not None
 # Without the "math" kernel, torch fails loudly where it would have built the score matrix.
 _FUSED = [SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
 

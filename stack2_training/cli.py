@@ -144,4 +144,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (TrainingError, TrainingStopped) as error:
         print(error, file=sys.stderr)
         return 2 if isinstance(error, TrainingError) else 128 + signal.SIGTERM
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
     return 0

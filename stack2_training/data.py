@@ -3,6 +3,7 @@
 import functools
 import math
 import shutil
+import struct
 from collections.abc import Iterator, Sized
 from pathlib import Path
 from types import SimpleNamespace
@@ -27,7 +28,12 @@ _SPARE_SAMPLES = 4  # Per subset in the blend, which can run a little ahead of a
 
 @functools.lru_cache(maxsize=128)  # An open shard holds three file descriptors.
 def _open_shard(prefix: Path) -> IndexedDataset:
-    return IndexedDataset(str(prefix))
+    try:
+        shard = IndexedDataset(str(prefix))
+        shard.get(len(shard) - 1)  # Fails if the file was cut short.
+    except (AssertionError, ValueError, struct.error) as error:
+        raise TrainingError(f"The shard {prefix} is damaged.") from error
+    return shard
 
 
 class JoinedShards:

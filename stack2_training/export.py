@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 from huggingface_hub import save_torch_state_dict
-from tokenizers import Tokenizer
 from torch.distributed.checkpoint.filesystem import FileSystemReader
 from torch.distributed.checkpoint.metadata import TensorStorageMetadata
 from torch.distributed.checkpoint.state_dict_loader import load
@@ -24,7 +23,7 @@ from stack2_training.checkpoints import (
 from stack2_training.config import TrainingError
 from stack2_training.model_card import BASE_CARD_FILE, model_card
 from stack2_training.presets import Architecture
-from stack2_training.pretrained import render_config
+from stack2_training.pretrained import read_tokenizer, render_config
 from stack2_training.weights import LAYER_PREFIX, to_transformers
 
 LINEAGE_FILE = "stack2-lineage.json"
@@ -69,7 +68,7 @@ def _write_model(checkpoint: Path, info: CheckpointInfo, folder: Path) -> None:
     _write_json(folder / "generation_config.json", {"bos_token_id": end_id, "eos_token_id": end_id})
 
     shutil.copyfile(checkpoint / TOKENIZER_FILE, folder / TOKENIZER_FILE)
-    end = Tokenizer.from_file(str(folder / TOKENIZER_FILE)).id_to_token(end_id)
+    end = read_tokenizer(folder / TOKENIZER_FILE).id_to_token(end_id)
     tokenizer_config = {
         # The generic class takes tokenizer.json as it is. GPT-2's would not split digits.
         "tokenizer_class": "PreTrainedTokenizerFast",
@@ -83,6 +82,8 @@ def _write_model(checkpoint: Path, info: CheckpointInfo, folder: Path) -> None:
     for path in (checkpoint / BASE_MODEL_FOLDER).glob("*"):
         shutil.copyfile(path, folder / (BASE_CARD_FILE if path.name == "README.md" else path.name))
     (folder / "README.md").write_text(model_card(info, folder), encoding="utf-8")
+    for path in folder.glob("*.safetensors"):  # Written for their owner's eyes only.
+        shutil.copymode(folder / "config.json", path)
     files = sorted([LINEAGE_FILE, *(path.name for path in folder.iterdir())])
     lineage = info.model_dump(mode="json", exclude={"config", "steps"})
     _write_json(folder / LINEAGE_FILE, lineage | {"step": info.step, "files": files})

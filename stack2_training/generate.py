@@ -1,14 +1,14 @@
 """Completion and fill-in-the-middle with an exported or released model."""
 
 import math
+import sys
 from typing import Any
 
 import torch
-from tokenizers import Tokenizer
 from transformers import GenerationConfig, Starcoder2ForCausalLM
 
 from stack2_training.config import TrainingError
-from stack2_training.pretrained import find_pretrained
+from stack2_training.pretrained import find_pretrained, read_tokenizer
 
 # Redaction's placeholders are reserved tokens too, but they stand inside a file's text.
 _PLACEHOLDERS = {"<NAME>", "<EMAIL>", "<KEY>", "<PASSWORD>"}
@@ -19,8 +19,10 @@ class Generator:
 
     def __init__(self, model: str) -> None:
         found = find_pretrained(model, weights=True)
-        self.positions = found.context.positions
-        self.tokenizer = Tokenizer.from_file(str(found.tokenizer))
+        # Within a window that training filled, only relative positions count: any length works.
+        positions, window = found.context.positions, found.context.window
+        self.positions = sys.maxsize if window and window <= positions else positions
+        self.tokenizer = read_tokenizer(found.tokenizer)
         self.tokenizer.encode_special_tokens = True  # "<file_sep>" in a prompt is ordinary text.
         self.tokenizer.no_padding()
         self.tokenizer.no_truncation()
@@ -66,7 +68,12 @@ class Generator:
             raise TrainingError(
                 f"The prompt has {len(prompt)} tokens, and the model {self.positions} positions."
             )
-        sampling = {"do_sample": True, "temperature": temperature, "top_p": top_p, "top_k": 0}
+        sampling = {
+            "do_sample": True,
+            "temperature": float(temperature),
+            "top_p": top_p,
+            "top_k": 0,
+        }
         settings = GenerationConfig(  # type: ignore[no-untyped-call]
             max_new_tokens=min(max_new_tokens, self.positions - len(prompt)),
             eos_token_id=self.stop_ids,

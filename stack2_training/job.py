@@ -15,11 +15,10 @@ from stack2_training.checkpoints import (
     list_checkpoints,
 )
 from stack2_training.config import TrainingConfig, TrainingError
-from stack2_training.layout import check_layout
 from stack2_training.presets import Stage
-from stack2_training.pretrained import LICENSE_FILES, find_pretrained
+from stack2_training.pretrained import LICENSE_FILES, find_pretrained, read_tokenizer
 from stack2_training.recipe import Recipe, make_recipe
-from stack2_training.runs import read_result, run_id
+from stack2_training.runs import check_trainable, read_result, run_id
 from stack2_training.shards import ShardManifest, digest
 
 
@@ -52,8 +51,8 @@ def prepare_job(
     base_run: Path | None = None,
 ) -> Job:
     manifest, shard_folder = ShardManifest.read(manifest_path), manifest_path.parent
+    check_trainable(config, manifest, stage)
     recipe = make_recipe(config, manifest, stage)
-    check_layout(config, recipe)
     files = {TOKENIZER_FILE: shard_folder / manifest.tokenizer}
     _check_files(manifest, shard_folder)
     pretrained = None
@@ -98,8 +97,6 @@ def _check_files(manifest: ShardManifest, folder: Path) -> None:
 
 def _check_tokenizer(ours: Path, model: str) -> None:
     theirs = find_pretrained(model).tokenizer
-    if not theirs.is_file():
-        raise TrainingError(f"{model} has no tokenizer.json.")
     if _encoding_rules(ours) != _encoding_rules(theirs):
         raise TrainingError(
             f"The shards were not made with the tokenizer of {model}: tokenize with {theirs}."
@@ -108,9 +105,7 @@ def _check_tokenizer(ours: Path, model: str) -> None:
 
 def _encoding_rules(path: Path) -> list[Any]:
     """What decides the ids. Saving through the library evens out the file's older formats."""
-    from tokenizers import Tokenizer
-
-    rules = json.loads(Tokenizer.from_file(str(path)).to_str())
+    rules = json.loads(read_tokenizer(path).to_str())
     added = {token["content"]: token["id"] for token in rules["added_tokens"]}
     model = rules["model"]
     return [

@@ -127,6 +127,6 @@ class _Loop:
         torch.distributed.barrier()
         self.trainer.save(checkpoints.staging_folder(folder))
         if self.recorder:
-            info = self.job.start.model_copy(update={"steps": self.recorder.steps()})
+            info = self.job.start.model_copy(update={"steps": self.recorder.checkpoint()})
             checkpoints.commit_checkpoint(folder, info, self.job.files)
         torch.distributed.barrier()

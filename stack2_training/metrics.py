@@ -1,7 +1,7 @@
 """Turns steps into records: speed, utilisation, cost, history and TensorBoard."""
 
-import time
 from collections.abc import Callable
+from time import monotonic
 
 from torch.utils.tensorboard import SummaryWriter
 
@@ -24,7 +24,7 @@ class Recorder:
         self.gpu = known_gpu(gpu_name or "")
         self.watts = job.config.gpu_watts or (self.gpu.watts if self.gpu else None)
         self.latest = self.history[-1] if self.history else None
-        self.clock = time.monotonic()
+        self.clock = monotonic()
         # Steps after the checkpoint are about to be taken again: hide their first showing.
         self.board = SummaryWriter(
             job.run_folder / "tensorboard", purge_step=job.start.step + 1 if self.latest else 0
@@ -40,7 +40,7 @@ class Recorder:
         seconds: float | None = None,
     ) -> None:
         speed = self.recipe.tokens_per_step / seconds if seconds else 0.0
-        before, self.clock = self.clock, time.monotonic()
+        before, self.clock = self.clock, monotonic()
         hours = (self.clock - before) / 3600 * self.gpus
         mfu = co2 = None
         if self.gpu and seconds:
@@ -68,8 +68,9 @@ class Recorder:
             self.board.add_scalar(name, value, step)
         self.on_step(self.latest)
 
-    def steps(self) -> list[StepRecord]:
-        """The history, always ending with the latest step."""
+    def checkpoint(self) -> list[StepRecord]:
+        """Flush the plots, and return the history, ending with the latest step."""
+        self.board.flush()
         if self.latest and self.latest is not self.history[-1]:
             self.history.append(self.latest)
         return list(self.history)

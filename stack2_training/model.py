@@ -41,13 +41,8 @@ class StarCoder2(GPTModel):  # type: ignore[misc]
             # Padding must take no probability, or the exported model would be another model.
             ids = torch.arange(first_id, first_id + width, device=logits.device)
             logits = logits.masked_fill(ids >= self.tokenizer_size, -torch.inf)
-        if width == self.vocab_size and not self.config.cross_entropy_loss_fusion:
-            # Unfused, Megatron's loss makes several more passes over the logits than torch's.
-            flat = logits.flatten(0, 1).float()
-            losses = functional.cross_entropy(flat, labels.T.flatten(), reduction="none")
-            return losses.view(logits.shape[:2]).T
-        split_losses: Tensor = super().compute_language_model_loss(labels, logits)
-        return split_losses
+        losses: Tensor = super().compute_language_model_loss(labels, logits)
+        return losses
 
 
 def transformer_config(
@@ -91,7 +86,7 @@ def transformer_config(
         use_cpu_initialization=not on_gpu,
         bias_activation_fusion=on_gpu,
         bias_dropout_fusion=on_gpu,
-        cross_entropy_loss_fusion=on_gpu,
+        cross_entropy_loss_fusion=on_gpu and dtype == torch.bfloat16,  # Its gradient is bf16.
         apply_rope_fusion=on_gpu and gpt_layer_specs.HAVE_TE,
         **(recompute if config.recompute else {}),
     )

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tokenizers import Tokenizer
+
 from stack2_training.config import TrainingError
 from stack2_training.presets import Architecture, Context
 
@@ -38,18 +40,26 @@ class Pretrained:
 def find_pretrained(name: str, *, weights: bool = False) -> Pretrained:
     """A folder, or a model on the hub, of which only the small files come unless `weights`."""
     folder = Path(name).expanduser()
-    if folder.is_dir():
-        fingerprint = _sample_weights(folder)
-    else:
-        folder = _download(name, weights)
-        fingerprint = folder.name  # The hub's cache names a snapshot by its commit.
+    if not (local := folder.is_dir()):
+        folder = _download(name, ["*.json", "README.md", *LICENSE_FILES])
     try:
         architecture, context = parse_config(json.loads((folder / "config.json").read_bytes()))
     except KeyError as error:
         raise TrainingError(f"The config.json of {name} has no {error}.") from error
     except (OSError, ValueError) as error:
         raise TrainingError(f"Cannot use the model {name}: {error}.") from error
+    # The hub's cache names a snapshot by its commit.
+    fingerprint = _sample_weights(folder) if local else folder.name
+    if weights and not local:
+        _download(name, ["*.safetensors"], revision=fingerprint)
     return Pretrained(folder, fingerprint, architecture, context)
+
+
+def read_tokenizer(path: Path) -> Tokenizer:
+    try:
+        return Tokenizer.from_file(str(path))
+    except Exception as error:  # The library raises nothing narrower.
+        raise TrainingError(f"Cannot read the tokenizer {path}: {error}.") from error
 
 
 def parse_config(config: dict[str, Any]) -> tuple[Architecture, Context]:
@@ -83,14 +93,14 @@ def render_config(architecture: Architecture, context: Context, end_id: int) -> 
     }
 
 
-def _download(name: str, weights: bool) -> Path:
+def _download(name: str, patterns: list[str], revision: str | None = None) -> Path:
     if name.count("/") != 1 or name.startswith(("/", ".", "~")):
         raise TrainingError(f"{name} is neither a folder nor a hub name such as owner/model.")
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import constants, snapshot_download
 
-    patterns = ["*.json", "README.md", *LICENSE_FILES, *(["*.safetensors"] if weights else [])]
+    constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
-        return Path(snapshot_download(name, allow_patterns=patterns))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
     except Exception as error:  # The hub's errors share no base class with its HTTP client's.
         reason = type(error).__name__
         raise TrainingError(f"{name} is not a folder, and the hub gave {reason}.") from error

@@ -23,6 +23,10 @@ RankFunction = Callable[[torch.device, Callable[[Any], object]], None]
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _TIMEOUT = timedelta(hours=1)  # The others wait while rank 0 indexes trillions of tokens.
 
+# Megatron overlaps tensor-parallel traffic with compute only if launches keep their order.
+# CUDA reads this when it starts, so it cannot wait for a call.
+os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
+
 
 def torchrun_world_size() -> int | None:
     return int(os.environ["WORLD_SIZE"]) if {"RANK", "WORLD_SIZE"} <= os.environ.keys() else None
@@ -47,8 +51,6 @@ def on_stop_signals(handle: Callable[[int], object]) -> Iterator[None]:
 
 def run_ranks(function: RankFunction, world_size: int, report: Callable[[Any], object]) -> None:
     """Run `function` as this process's rank under torchrun, else as all of them."""
-    # Megatron's overlap of tensor-parallel traffic with compute relies on ordered launches.
-    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
     if torchrun_world_size():
         on_one_machine = os.environ.get("LOCAL_WORLD_SIZE") == str(world_size)
         with process_group(int(os.environ.get("LOCAL_RANK", 0)), on_one_machine) as device:

@@ -10,6 +10,9 @@ from stack2_training.presets import PRESETS, Architecture, Context, Schedule, St
 from stack2_training.pretrained import find_pretrained
 from stack2_training.shards import ShardManifest
 
+# The paper's values. It gives no clipping or final rate: those are from its code's example.
+ADAM_BETAS, ADAM_EPSILON, WEIGHT_DECAY = (0.9, 0.95), 1e-8, 0.1
+MAX_GRAD_NORM, FINAL_RATE_SHARE = 1.0, 0.1
 CONTINUED_LEARNING_RATE = 2e-5  # The lowest at which the paper continued a model.
 
 
@@ -87,6 +90,17 @@ def weighted_tokens(weights: dict[str, float], manifest: ShardManifest) -> dict[
 def subset_shares(recipe: Recipe, manifest: ShardManifest) -> dict[str, float]:
     weighted = weighted_tokens(recipe.subset_weights, manifest)
     return {name: weight / sum(weighted.values()) for name, weight in weighted.items()}
+
+
+def check_corpus_size(config: TrainingConfig, recipe: Recipe, manifest: ShardManifest) -> None:
+    """The paper's schedules take trillions of tokens: on a small corpus they are an accident."""
+    epochs = recipe.tokens / sum(manifest.tokens_by_subset("train").values())
+    steps_chosen = config.steps or (recipe.stage == "long_context" and config.long_context_steps)
+    if epochs > 50 and not (steps_chosen or config.init_from or config.preset == "tiny"):
+        raise TrainingError(
+            f"The {config.preset} schedule would repeat this corpus {epochs:,.0f} times, where the "
+            "paper stops at about 5: set training.steps, or continue a model with init_from."
+        )
 
 
 def _preset_stage(

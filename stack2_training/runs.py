@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 from stack2_training.config import TrainingConfig
 from stack2_training.layout import check_layout
 from stack2_training.presets import Stage
-from stack2_training.recipe import make_recipe
+from stack2_training.recipe import check_corpus_size, make_recipe
 from stack2_training.shards import ShardManifest, digest
 
 RESULT_FILE = "result.json"
@@ -55,7 +55,9 @@ def run_id(config: TrainingConfig, manifest: ShardManifest, stage: Stage = "base
 
 def check_trainable(config: TrainingConfig, manifest: ShardManifest, stage: Stage = "base") -> None:
     """Raise `TrainingError` for what can be known to fail before any process starts."""
-    check_layout(config, make_recipe(config, manifest, stage))
+    recipe = make_recipe(config, manifest, stage)
+    check_layout(config, recipe)
+    check_corpus_size(config, recipe, manifest)
 
 
 def read_result(run_folder: Path) -> RunResult | None:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
 import torch
 from filelock import FileLock, Timeout
 
@@ -13,6 +14,7 @@ from stack2_training.checkpoints import CheckpointInfo, find_checkpoint, staging
 from stack2_training.config import TrainingConfig, TrainingError
 from stack2_training.job import Job, prepare_job
 from stack2_training.metrics import OnStep
+from stack2_training.plan import plan_run
 from stack2_training.presets import Stage
 from stack2_training.processes import is_first_rank, run_ranks, torchrun_world_size
 from stack2_training.runs import RESULT_FILE, RunResult
@@ -38,6 +40,7 @@ def train(
     with _claim(run_folder) if is_first_rank() else contextlib.nullcontext():
         job = prepare_job(config, manifest_path, run_folder, stage, base_run)
         if job.start.step < job.recipe.schedule.steps:
+            _check_memory(job)
             run_ranks(functools.partial(_run_rank, job), config.world_size, on_step)
         return _finish(job) if is_first_rank() else None
 
@@ -45,7 +48,24 @@ def train(
 def _run_rank(job: Job, device: torch.device, on_step: OnStep) -> None:
     from stack2_training.loop import run_rank  # Seconds of imports that only a rank needs.
 
-    run_rank(job, device, on_step)
+    try:
+        run_rank(job, device, on_step)
+    except torch.OutOfMemoryError as error:
+        raise TrainingError(
+            "A GPU ran out of memory: set training.recompute, or split the model over more GPUs."
+        ) from error
+
+
+def _check_memory(job: Job) -> None:
+    """Without a GPU there is no error to catch: the kernel would kill some process or other."""
+    if torch.cuda.is_available():
+        return
+    needed = plan_run(job.config, job.manifest, job.recipe.stage).memory_gib_per_gpu
+    if needed > (present := psutil.virtual_memory().total / 2**30):
+        raise TrainingError(
+            f"There is no GPU, and this model needs over {needed:,.0f} GiB a process "
+            f"where the machine has {present:,.0f}."
+        )
 
 
 def _fit_to_launcher(config: TrainingConfig) -> TrainingConfig:

@@ -26,12 +26,15 @@ from stack2_training.config import TrainingConfig
 from stack2_training.data import Batch, micro_batch_iterator
 from stack2_training.layout import micro_batch_size, micro_batches
 from stack2_training.model import build_chunks, transformer_config, virtual_stages
-from stack2_training.recipe import Recipe
+from stack2_training.recipe import (
+    ADAM_BETAS,
+    ADAM_EPSILON,
+    FINAL_RATE_SHARE,
+    MAX_GRAD_NORM,
+    WEIGHT_DECAY,
+    Recipe,
+)
 from stack2_training.weights import VOCABULARY_KEYS, WeightSource
-
-# The paper's values. It gives no clipping or final rate: those are from its code's example.
-ADAM_BETAS, ADAM_EPSILON, WEIGHT_DECAY = (0.9, 0.95), 1e-8, 0.1
-MAX_GRAD_NORM, FINAL_RATE_SHARE = 1.0, 0.1
 
 
 @contextlib.contextmanager
