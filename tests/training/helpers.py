@@ -1,13 +1,16 @@
 """Small real corpora for the training tests: source files of Python's standard library."""
 
 import hashlib
+import json
 import struct
 import sysconfig
 from pathlib import Path
 
 import numpy as np
+import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from stack2_training.config import TrainingConfig
 from stack2_training.shards import ShardManifest, TokenShard
 
 SENTINELS = ["<|endoftext|>", "<fim_prefix>", "<fim_middle>", "<fim_suffix>", "<file_sep>", "<KEY>"]
@@ -69,3 +72,41 @@ def write_corpus(folder, tokenizer, shards, dtype=np.uint16):
     )
     (folder / "manifest.json").write_text(manifest.model_dump_json())
     return folder / "manifest.json"
+
+
+def settings(**changes):
+    """Twenty small steps on sequences longer than the tiny model's window of 128."""
+    common = {"steps": 20, "batch_size": 4, "sequence_length": 160, "precision": "fp32"}
+    return TrainingConfig(**(common | {"learning_rate": 1e-3} | changes))
+
+
+def curves(steps):
+    """Every loss, validation loss and gradient norm of a run."""
+    values = [(step.loss, step.validation_loss, step.grad_norm) for step in steps]
+    return [value for triple in values for value in triple if value is not None]
+
+
+def assert_same_curves(steps, reference):
+    assert [step.step for step in steps] == [step.step for step in reference]
+    assert curves(steps) == pytest.approx(curves(reference), abs=1e-4)
+
+
+def train_command(config, manifest, run_folder):
+    """The arguments of `python -m stack2_training` for a run."""
+    values = config.model_dump(exclude_defaults=True).items()
+    assignments = [f"--set={key}={json.dumps(value)}" for key, value in values]
+    return ["train", str(manifest), str(run_folder), *assignments]
+
+
+def planned_manifest(vocab_size=49_152, **tokens):
+    """A manifest with no files behind it, of so many training tokens in each subset."""
+    return ShardManifest(
+        tokenizer="tokenizer.json",
+        tokenizer_fingerprint="abc",
+        vocab_size=vocab_size,
+        end_of_document_id=0,
+        shards=[
+            TokenShard(subset=subset, split="train", prefix=subset, documents=1, tokens=count)
+            for subset, count in tokens.items()
+        ],
+    )
