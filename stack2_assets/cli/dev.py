@@ -1,0 +1,48 @@
+"""`stack2 dev`"""
+
+import os
+import socket
+import sys
+from argparse import Namespace
+
+from stack2_assets.defs.instance import open_instance
+from stack2_assets.errors import UserError
+from stack2_assets.storage.workspace import WORKSPACE_VARIABLE, Workspace
+
+_HOST = "127.0.0.1"
+
+
+def execute(arguments: Namespace) -> None:
+    try:
+        socket.create_server((_HOST, arguments.port)).close()
+    except (OSError, OverflowError) as error:
+        raise UserError(f"port {arguments.port} is not free; choose another with --port") from error
+    workspace = Workspace(arguments.out)
+    settings = workspace.settings()
+    settings.read_file(arguments.config)
+    if not settings.config().sources.repositories:
+        print(
+            "No source yet: `stack2 init` writes stack2.yaml, which each launch reads.",
+            file=sys.stderr,
+        )
+    workspace.create()
+    workspace.save_settings(settings)
+    open_instance(workspace).dispose()
+    environment = {
+        **os.environ,
+        "DAGSTER_HOME": str(workspace.dagster_home),
+        WORKSPACE_VARIABLE: str(workspace.root),
+    }
+    print(f"The Dagster UI will be at http://{_HOST}:{arguments.port}", file=sys.stderr, flush=True)
+    options = [
+        "--module-name",
+        "stack2_assets.definitions",
+        "--host",
+        _HOST,
+        "--port",
+        str(arguments.port),
+    ]
+    quiet = ["--log-level", "warning"]
+    os.execve(
+        sys.executable, [sys.executable, "-m", "dagster", "dev", *options, *quiet], environment
+    )

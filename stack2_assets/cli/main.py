@@ -1,0 +1,105 @@
+"""Parses the command line. A command's own module is imported only when it runs."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from stack2_assets.errors import UserError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"stack2: {message} (see `{self.prog} --help`)\n")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("must be a whole number above 0")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="stack2", description="From repositories to a trained code model.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, answers: bool = False) -> argparse.ArgumentParser:
+        sub = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        sub.add_argument(
+            "--out", type=Path, metavar="DIR", help="the workspace (default: stack2-out)"
+        )
+        sub.add_argument(
+            "--config", type=Path, metavar="FILE", help="settings (default: stack2.yaml)"
+        )
+        if answers:
+            sub.add_argument("--json", action="store_true", help="print JSON")
+        return sub
+
+    command("init", "write a commented stack2.yaml")
+
+    run = command("run", "bring the workspace up to date and print the funnel", answers=True)
+    run.add_argument(
+        "paths", nargs="*", metavar="PATH", help="add a repository, or a folder of them"
+    )
+    run.add_argument(
+        "--remove", action="append", default=[], metavar="PATH", help="remove a source"
+    )
+    run.add_argument("--until", choices=["curated", "tokens", "model"], help="default: model")
+    run.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="save a setting"
+    )
+    run.add_argument("--workers", type=_positive, metavar="N", help="default: one for each core")
+
+    dev = command("dev", "open the Dagster UI on the workspace")
+    dev.add_argument("--port", type=_positive, default=3000, help="default: 3000")
+
+    command("sql", "query the catalog with DuckDB", answers=True).add_argument(
+        "query", metavar="QUERY"
+    )
+
+    why = command("why", "show what became of a repository's files", answers=True)
+    why.add_argument("repo", metavar="REPO", help="owner/name, an account or a URL")
+    why.add_argument("path", nargs="?", metavar="PATH", help="a file or folder in it")
+
+    opt_out = command("opt-out", "leave accounts or repositories out of the next run", answers=True)
+    opt_out.add_argument("action", choices=["add", "remove", "list"])
+    opt_out.add_argument("names", nargs="*", metavar="NAME", help="an account, owner/name or a URL")
+    return parser
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(argv)
+    # argparse takes a list of values only in one piece, but people put options in between.
+    listed = next((name for name in ("paths", "names") if name in arguments), None)
+    if rest and not any(word.startswith("-") for word in rest):
+        if listed:
+            getattr(arguments, listed).extend(rest)
+            rest = []
+        elif arguments.command == "why" and arguments.path is None:
+            arguments.path = rest.pop(0)
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parse(argv)
+    module = importlib.import_module(f"stack2_assets.cli.{arguments.command.replace('-', '_')}")
+    try:
+        module.execute(arguments)
+        sys.stdout.flush()
+    except UserError as error:
+        print(f"stack2: {' '.join(str(error).split())}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("stack2: interrupted; the same command goes on from here", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # as after `| head`
+    return 0

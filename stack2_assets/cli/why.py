@@ -1,0 +1,61 @@
+"""`stack2 why`"""
+
+from argparse import Namespace
+from typing import Any
+
+from stack2_assets.cli.output import escape, print_json, print_table
+from stack2_assets.governance.why import receipts
+from stack2_assets.storage.workspace import Workspace
+
+
+def _verdict(row: dict[str, Any]) -> str:
+    return "kept" if row["kept"] else f"{row['stage']}: {row['reason']}"
+
+
+def _evidence(row: dict[str, Any]) -> str:
+    survivor = (
+        row["duplicate_of"] and f"kept instead: {row['duplicate_repo']} {row['duplicate_path']}"
+    )
+    return "; ".join(filter(None, [row["detail"], survivor]))
+
+
+def _print_receipt(row: dict[str, Any]) -> None:
+    licenses = f" ({', '.join(row['licenses'])})" if row["licenses"] else ""
+    lines = [
+        ("repository", row["repo"]),
+        ("path", row["path"]),
+        ("verdict", _verdict(row)),
+        ("evidence", _evidence(row)),
+        ("language", row["language"]),
+        ("licence", row["license_type"] and row["license_type"] + licenses),
+        ("swhid", row["swhid"]),
+        *(
+            (
+                "tokens",
+                "{start} to {end} of {split} document {document} in {prefix}".format(**shard),
+            )
+            for shard in row["shards"]
+        ),
+        *(("checkpoint", checkpoint) for checkpoint in row["checkpoints"]),
+    ]
+    for label, value in lines:
+        if value:
+            print(f"{label:<11}{escape(value)}")
+
+
+def execute(arguments: Namespace) -> None:
+    workspace = Workspace(arguments.out)
+    workspace.require()
+    rows = receipts(workspace, arguments.repo, arguments.path)
+    if arguments.json:
+        print_json(rows)
+    elif len(rows) == 1:
+        _print_receipt(rows[0])
+    else:
+        several = len({row["repo"] for row in rows}) > 1
+        table = [
+            (_verdict(row), f"{row['repo']} " * several + (row["path"] or ""), _evidence(row))
+            for row in rows
+        ]
+        print_table(["verdict", "path", "evidence"], table, [False] * 3)
+        print(f"\n{sum(row['kept'] for row in rows):,} of {len(rows):,} files kept")

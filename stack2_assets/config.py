@@ -1,0 +1,109 @@
+"""Every setting, in one typed model. Defaults are the paper's unless marked as ours."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from stack2_training.config import TrainingConfig
+
+
+def _as_list(value: object) -> object:
+    """People leave out the brackets around one item, and the value of an empty list."""
+    items = [] if value is None else value if isinstance(value, list | tuple) else [value]
+    return [str(item) if type(item) is int else item for item in items]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0)]
+LicensePolicy = Literal["permissive", "permissive_or_unlicensed", "any"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Sources(Section):
+    repositories: Names = Field(
+        (), description="Git repositories, folders of them, plain folders, or globs."
+    )
+
+
+class Licenses(Section):
+    policy: LicensePolicy = Field(
+        "permissive_or_unlicensed", description="permissive, permissive_or_unlicensed or any."
+    )
+    own: Names = Field(
+        (), description="Your accounts: their proprietary code is kept, copyleft still is not."
+    )
+
+
+class Filters(Section):
+    skip: Names = Field((), description="Rules to switch off, by their reason in the ledger.")
+    exclude: Names = Field((), description="More languages (Rust) or extensions (.rs) to drop.")
+    include: Names = Field((), description="Languages or extensions to keep, despite the paper.")
+    min_bytes: Count = Field(100, description="Smallest file (our choice).")
+    max_bytes: Count = Field(2**20, description="Largest file (our choice).")
+    max_lines: Count = Field(100_000, description="Most lines in a file.")
+    max_data_lines: Count = Field(512, description="Most lines in Text, JSON, YAML, OWL and DOT.")
+    max_mean_line_chars: Count = Field(100, description="Longest average line in code.")
+    max_line_chars: Count = Field(1_000, description="Longest line in code.")
+    max_prose_line_chars: Count = Field(100_000, description="Longest line in prose and markup.")
+    min_alpha_share: Share = Field(0.25, description="Least share of letters.")
+    max_encoded_run_chars: Count = Field(1_024, description="Longest base64, hex or \\u run.")
+    max_encoded_share: Share = Field(0.5, description="Largest share of such runs.")
+    min_visible_chars: Count = Field(100, description="Least visible text in HTML.")
+    min_visible_share: Share = Field(0.2, description="Least share of visible text in HTML.")
+
+
+class Decontamination(Section):
+    enabled: bool = Field(True, description="Drop files that hold a benchmark question or answer.")
+    benchmarks: Names = Field((), description="Your own benchmarks, besides the built-in ones.")
+    fields: Names = Field(
+        ("prompt", "question", "description", "text", "solution", "canonical_solution", "code"),
+        description="The columns to take from them.",
+    )
+
+
+class Dedup(Section):
+    near: bool = Field(True, description="Remove near-duplicates as well as exact ones.")
+    threshold: float = Field(
+        0.7, ge=0.3, le=1, description="Jaccard similarity of word 5-grams that makes a duplicate."
+    )
+
+
+class Redaction(Section):
+    enabled: bool = Field(True, description="Replace emails, names, keys, passwords and IPs.")
+
+
+class Documents(Section):
+    metadata_rate: Share = Field(0.5, description="Repositories shown with their name and paths.")
+    fim_repository_rate: Share = Field(0.5, description="Repositories open to fill-in-the-middle.")
+    fim_file_rate: Share = Field(0.5, description="Files transformed in such a repository.")
+    validation_share: float = Field(
+        0.01, ge=0, le=0.5, description="Repositories held out for validation (our choice)."
+    )
+
+
+class Tokenizer(Section):
+    source: str = Field("train", description="train, a tokenizer.json file, or a hub name.")
+    vocab_size: int = Field(49_152, ge=294, description="Most entries in a trained tokenizer.")
+    sample_megabytes: int = Field(64, ge=1, description="Text to train it on (our choice).")
+
+
+class Config(Section):
+    sources: Sources = Sources()
+    licenses: Licenses = Licenses()
+    filters: Filters = Filters()
+    decontamination: Decontamination = Decontamination()
+    dedup: Dedup = Dedup()
+    redaction: Redaction = Redaction()
+    documents: Documents = Documents()
+    tokenizer: Tokenizer = Tokenizer()
+    training: TrainingConfig = TrainingConfig()
+    seed: int = Field(0, description="Decides file order, metadata, FIM and the validation split.")
+    shard_megabytes: float = Field(16, gt=0, le=256, description="Text in one unit of work.")
+
+    @property
+    def shard_bytes(self) -> int:
+        return int(self.shard_megabytes * 2**20)

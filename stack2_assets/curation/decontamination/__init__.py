@@ -1,0 +1,1 @@
+"""Removal of text that holds a benchmark's questions or answers."""

@@ -1,0 +1,1 @@
+"""Quality rules: signals measured on the text, and verdicts over them."""

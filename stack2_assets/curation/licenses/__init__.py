@@ -1,0 +1,1 @@
+"""Which licence each file is under, and whether the policy admits it."""

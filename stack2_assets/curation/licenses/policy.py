@@ -1,0 +1,103 @@
+"""From licences found to a file's licence type, and from that to a verdict."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import polars as pl
+from license_expression import OR, Licensing, LicenseWithExceptionSymbol
+
+from stack2_assets.config import LicensePolicy
+from stack2_assets.curation import lists
+from stack2_assets.storage import ledger
+
+PERMISSIVE_IDS = frozenset(lists.load("permissive-license-ids"))
+IGNORED_IDS = frozenset(lists.load("ignored-license-ids"))
+# "See the licence file": harmless beside a permissive licence, a warning on its own.
+_REFERENCE_ID = "LicenseRef-scancode-unknown-license-reference"
+_EVIDENCE_ITEMS = 3
+_LICENSING = Licensing()
+
+
+class Finding(NamedTuple):
+    expression: str
+    copyleft: tuple[str, ...]
+    path: str
+    first_line: int
+    last_line: int
+
+
+class Verdict(NamedTuple):
+    """`license_type` is permissive, no_license, non_permissive, own, or unknown (a failed scan)."""
+
+    license_type: str
+    licenses: list[str]
+    license_evidence: str | None
+
+
+def _satisfied(node: Any, acceptable: Callable[[str], bool]) -> bool:
+    if isinstance(node, LicenseWithExceptionSymbol):
+        # An exception can also take rights away, as the Commons Clause does.
+        return acceptable(node.license_symbol.key) and acceptable(node.exception_symbol.key)
+    if node.isliteral:
+        return acceptable(node.key)
+    choose = any if isinstance(node, OR) else all
+    return choose(_satisfied(child, acceptable) for child in node.args)
+
+
+@cache
+def _ids(expression: str) -> frozenset[str]:
+    return frozenset(_LICENSING.license_keys(expression, simple=True))
+
+
+@cache
+def _avoids(expression: str, refused: frozenset[str]) -> bool:
+    return _satisfied(_LICENSING.parse(expression, simple=True), lambda key: key not in refused)
+
+
+def _is_harmless(finding: Finding) -> bool:
+    refused = _ids(finding.expression) - PERMISSIVE_IDS - IGNORED_IDS - {_REFERENCE_ID}
+    return _avoids(finding.expression, refused)
+
+
+def judge(findings: Sequence[Finding], own: bool = False) -> Verdict:
+    """Licences accumulate: every finding that covers the file must be acceptable."""
+    ids = frozenset().union(*(_ids(finding.expression) for finding in findings))
+    offending = [finding for finding in findings if not _is_harmless(finding)]
+    if not offending and ids & PERMISSIVE_IDS:
+        license_type = "permissive"
+    elif own:
+        offending = [f for f in offending if not _avoids(f.expression, frozenset(f.copyleft))]
+        license_type = "non_permissive" if offending else "own"
+    else:
+        license_type = "non_permissive" if offending or _REFERENCE_ID in ids else "no_license"
+    cited = {(each.path, each.expression): each for each in reversed(offending or findings)}
+    evidence = "; ".join(
+        f"{each.expression} in {each.path}:{each.first_line}-{each.last_line}"
+        for each in list(cited.values())[::-1][:_EVIDENCE_ITEMS]
+    )
+    return Verdict(license_type, sorted(ids - IGNORED_IDS - {_REFERENCE_ID}), evidence or None)
+
+
+def refused_types(policy: LicensePolicy) -> list[str]:
+    if policy == "any":
+        return []
+    return ["non_permissive", "unknown", *(["no_license"] if policy == "permissive" else [])]
+
+
+def apply(records: pl.DataFrame, policy: LicensePolicy) -> pl.DataFrame:
+    if policy == "any":
+        return records
+    kind, evidence = pl.col("license_type"), pl.col("license_evidence")
+    reason = kind.replace({"unknown": ledger.SCAN_FAILED})
+    records = ledger.drop(records, kind.is_in(refused_types(policy)), "license", reason, evidence)
+    restricted = (
+        records.filter(kind == "non_permissive")
+        .join(records.filter(kind == "permissive"), on="blob", how="anti")
+        .group_by("blob")
+        .agg(original=pl.format("{}/{}", "repo", "path").min())
+    )
+    records = records.join(restricted, on="blob", how="left", maintain_order="left")
+    is_copy = pl.col("original").is_not_null() & kind.is_in(["no_license", "own"])
+    detail = pl.format("same content as {}", "original")
+    return ledger.drop(records, is_copy, "license", "non_permissive_copy", detail).drop("original")

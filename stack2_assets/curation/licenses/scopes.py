@@ -1,0 +1,136 @@
+"""Gives each file its licences: those of the licence files above it, and its own notices."""
+
+import posixpath
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import cache
+
+import polars as pl
+
+from stack2_assets.curation import lists
+from stack2_assets.curation.licenses.passages import HEADER_LINES, PASSAGES
+from stack2_assets.curation.licenses.policy import Finding, Verdict, judge
+from stack2_assets.curation.licenses.scancode import SCAN
+from stack2_assets.sources import names
+from stack2_assets.storage import ledger
+from stack2_assets.storage.executor import Executor
+from stack2_assets.storage.runtime import Runtime
+from stack2_assets.storage.signals import Signals
+
+VERSION = (1, PASSAGES.fingerprint, SCAN.fingerprint)
+_SCAN_SHARD_BYTES = 2**20
+
+_NAME = pl.col("path").str.extract("([^/]*)$")
+_PATTERNS = "|".join(lists.load("license-filename-patterns"))
+IS_LICENSE_LIKE = _NAME.str.contains(f"(?i)(^|[-_. ])({_PATTERNS})($|[-_. ])")
+# These exist to state a licence. They are scanned whole, and matter even when unreadable.
+_IS_LICENSE = _NAME.str.contains(
+    r"(?i)^((un)?li[cs]en[cs]e|copying|copyright)([-_][\w-]+)?(\.(txt|md|rst|pdf|rtf|docx?))?$"
+)
+_VERDICTS = pl.Schema(
+    {"license_type": pl.String(), "licenses": pl.List(pl.String), "license_evidence": pl.String()}
+)
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    findings: tuple[Finding, ...] = ()
+    failures: tuple[str, ...] = field(default=())
+
+    def __add__(self, other: "_Evidence") -> "_Evidence":
+        return _Evidence(self.findings + other.findings, self.failures + other.failures)
+
+    def verdict(self, own: bool) -> Verdict:
+        verdict = judge(self.findings, own)
+        if self.failures and verdict.license_type != "non_permissive":
+            return Verdict("unknown", verdict.licenses, self.failures[0])
+        return verdict
+
+
+def label(runtime: Runtime, records: pl.DataFrame) -> pl.DataFrame:
+    """Add `license_type`, `licenses` and `license_evidence` to the living records."""
+    own = names.covering_name([names.normalize(name) for name in runtime.config.licenses.own])
+    files = records.filter(ledger.ALIVE).select(
+        "record_id", "host", "repo", "path", "blob", own=own.is_not_null()
+    )
+    with closing(Executor(1, runtime.progress, isolated=True)) as process:
+        scanner = replace(runtime.signals, executor=process, shard_bytes=_SCAN_SHARD_BYTES)
+        license_files = _license_files(records)
+        stated = _scan(runtime.signals, scanner, license_files.filter(pl.col("blob").is_not_null()))
+        by_folder: dict[tuple[str, str, str], _Evidence] = defaultdict(_Evidence)
+        columns = ["record_id", "host", "repo", "path", "blob", "reason"]
+        for record, host, repo, path, blob, reason in license_files.select(columns).iter_rows():
+            unread = _Evidence(failures=(f"{path} cannot be read ({reason})",))
+            by_folder[host, repo, posixpath.dirname(path)] += stated[record] if blob else unread
+
+        @cache
+        def inherited(host: str, repo: str, folder: str) -> _Evidence:
+            above = inherited(host, repo, posixpath.dirname(folder)) if folder else _Evidence()
+            return by_folder.get((host, repo, folder), _Evidence()) + above
+
+        @cache
+        def folder_verdict(host: str, repo: str, folder: str, is_own: bool) -> Verdict:
+            return inherited(host, repo, folder).verdict(is_own)
+
+        places = files.select(
+            "host", "repo", pl.col("path").str.replace("/?[^/]*$", ""), "own"
+        ).rows()
+        verdicts = [folder_verdict(*place) for place in places]
+        # A notice cannot rescue a file from its folder's licence, so those files need no scan.
+        kinds = pl.Series([verdict.license_type for verdict in verdicts], dtype=pl.String)
+        sources = files.with_columns(role=pl.lit("source"), thorough=kinds == "no_license")
+        noticed = _scan(runtime.signals, scanner, sources.filter(kinds != "non_permissive"))
+    for row, (record, (*folder, is_own)) in enumerate(zip(files["record_id"], places, strict=True)):
+        if record in noticed:
+            verdicts[row] = (noticed[record] + inherited(*folder)).verdict(is_own)
+    labels = pl.DataFrame(verdicts, _VERDICTS, orient="row").with_columns(files["record_id"])
+    return records.join(labels, on="record_id", how="left", maintain_order="left")
+
+
+def _license_files(records: pl.DataFrame) -> pl.DataFrame:
+    """The files that may license their folder. `blob` is null if one cannot be read."""
+    repository = ["host", "repo"]
+    readable = records.filter(ledger.ALIVE).select(*repository, target="path", blob="blob")
+    candidates = records.filter(IS_LICENSE_LIKE).join(readable, on=repository, how="semi")
+    # A link is looked up among the repository's own files, never on the disk.
+    targets = [
+        posixpath.normpath(posixpath.join(posixpath.dirname(path), detail))
+        if reason == "symlink"
+        else path
+        for path, reason, detail in candidates.select("path", "reason", "detail").iter_rows()
+    ]
+    role = pl.when(_IS_LICENSE).then(pl.lit("license")).otherwise(pl.lit("license_like"))
+    return (
+        candidates.select("record_id", *repository, "path", "reason", role=role, thorough=True)
+        .with_columns(target=pl.Series(targets, dtype=pl.String))
+        .join(readable, on=[*repository, "target"], how="left")
+        .filter(pl.col("blob").is_not_null() | _IS_LICENSE)
+        .sort(pl.col("role"), "path", "record_id")
+    )
+
+
+def _scan(signals: Signals, scanner: Signals, files: pl.DataFrame) -> dict[str, _Evidence]:
+    """What each file states, by record id."""
+    found = signals.join(PASSAGES, files, pl.lit(True)).filter(pl.col("passages").list.len() > 0)
+    passages = found.drop("failure").explode("passages").unnest("passages")
+    passages = passages.with_columns(thorough=pl.col("thorough") | pl.col("restrictive"))
+    scanned = scanner.join(SCAN, passages, pl.lit(True))
+    stated: dict[str, _Evidence] = defaultdict(_Evidence)
+    columns = ["record_id", "path", "line", "findings", "failure"]
+    for record, path, line, findings, failure in scanned.select(columns).iter_rows():
+        stated[record] += _Evidence(
+            tuple(
+                Finding(
+                    each["expression"],
+                    tuple(each["copyleft"]),
+                    path,
+                    each["first_line"] + line - 1,
+                    each["last_line"] + line - 1,
+                )
+                for each in findings or ()
+                if each["anywhere"] or each["first_line"] + line - 1 <= HEADER_LINES
+            ),
+            (f"{path}: {failure}",) if failure else (),
+        )
+    return stated

@@ -1,0 +1,77 @@
+"""The ways in which code and configuration give a value to a name."""
+
+import re
+from collections.abc import Callable
+
+from stack2_assets.curation.redaction.spans import Detector, Window, before, matching
+
+_TYPE = r"(?::? ?(?:&(?:'static )?)?(?i:str|string|\[\]byte)\??|\[\d*\])?"
+_OPERATOR = r"(?:=>|:=|<-|[:=,(]|\" value=)"
+_STRING_PREFIX = r"(?:[bru@L]|\[\]byte\(|String::from\(|new String\()?"
+
+
+def assigned(
+    endings: str, min_chars: int, kind: str, accept: Callable[[bytes, bytes], bool]
+) -> list[Detector]:
+    """Detectors for values whose name has one of these endings and which pass `accept`."""
+    # The name's start is found by looking back, since a pattern that opens with \w* is quadratic.
+    name = rf"(?P<name>(?i:{endings})(?:_?\d)?)"
+    joint = (
+        rf"\\?[\"']?\]?{_TYPE}[ \t]{{0,40}}(?P<operator>{_OPERATOR})[ \t]{{0,40}}{_STRING_PREFIX}"
+    )
+
+    def check(match: re.Match[bytes], window: Window) -> bool:
+        stem = re.search(rb"[\w.$-]*$", before(match, window, 40))
+        return accept((stem[0] if stem else b"") + match["name"], match["value"])
+
+    def check_quoted(match: re.Match[bytes], window: Window) -> bool:
+        lead = before(match, window, 200)
+        if match["operator"] == b",":
+            # define("PASSWORD", "...") gives a value. ["user", "password", "host"] does not.
+            call = rb"(?i)(define|put|set|add|env|header|property|get|default)\w*\(\s*[\"'][\w.-]*$"
+            if not re.search(call, lead):
+                return False
+        elif match["operator"] == b"(" and not re.search(rb"(?i)(set|with|\.)\w*$", lead):
+            return False
+        # In "password=" + value + ";" the quote ends a string. Replacing would break the code.
+        closes_name = match.string[match.end("name") : match.end("name") + 1] == match["quote"]
+        inside = (lead.count(match["quote"]) - lead.count(b"\\" + match["quote"]) + closes_name) % 2
+        is_escaped = bool(match["escape"])
+        return (not inside or is_escaped or match["operator"].startswith(b'"')) and check(
+            match, window
+        )
+
+    def check_bare(match: re.Match[bytes], window: Window) -> bool:
+        if window.syntax == "config":
+            return check(match, window)
+        # In code, only inside a string: a URL's query, a connection string or a command line.
+        lead = before(match, window, 200)
+        in_string = lead.count(b'"') % 2 or lead.count(b"'") % 2
+        follows_separator = re.search(rb"(?:[;?&]|; |--)[\w.-]*$", lead)
+        return bool(in_string and follows_separator and match["operator"] == b"=") and check(
+            match, window
+        )
+
+    ending = rf"(?i)(?:{endings})_?\d?"
+    return [
+        matching(
+            rf"{ending}[^\n]{{0,60}}?[\"'`][^\s\"'`]{{{min_chars}}}",
+            rf"{name}{joint}(?P<escape>\\?)(?P<quote>[\"'`])"
+            rf"(?P<value>(?:(?!(?P=escape)(?P=quote))(?:[^\\\n]|\\.)){{{min_chars},2048}}+)(?P=escape)(?P=quote)",
+            kind,
+            check_quoted,
+        ),
+        matching(
+            rf"{ending}[ \t]*[:=][ \t]*[^\s\"'`(]{{{min_chars}}}",
+            rf"{name}[ \t]{{0,40}}(?P<operator>[:=])[ \t]{{0,40}}"
+            rf"(?P<value>[^\s\"'`;&=\\(][^\s\"'`;&\\(]{{{min_chars - 1},2048}}+)(?=[ \t\r]*$|[;&\"'\\]|[ \t]+[#\\-])",
+            kind,
+            check_bare,
+        ),
+        matching(
+            rf"{ending}>[^\s<]{{{min_chars}}}",
+            rf"{name}>(?P<value>[^\s<]{{{min_chars},2048}}+)</",
+            kind,
+            check,
+        ),
+    ]

@@ -1,0 +1,54 @@
+"""Passwords in assignments, URLs, connection strings and SQL."""
+
+import re
+
+from stack2_assets.curation.redaction.assignments import assigned
+from stack2_assets.curation.redaction.spans import Window, matching
+
+_MIN_CHARS = 4
+_NOT_A_VALUE = re.compile(
+    rb"""(?ix)
+      \s | ^[<{\[(].*[>}\])],?$ | ^[$%@#:&*!]\{?\(?[a-z_][a-z_.]*\d?[})%]?s?$ | ^\$[({] | \{\{ | [$#]\{
+    | ^%[(\w]\w*\)?s | ^\{ | ^(.)\1*$ | ^[./~] | :// | \|[a-z] | ^\W+$ | \.\.\.
+    | ^(null|none|nil|true|false|undefined|empty|string|text|str|bool|boolean|required|optional
+        |hashed|hidden|sometimes|nullable|confirmed|redacted|yes|no|prompt|auto|default|off),?$
+    """
+)
+# The name of a field or a stand-in, such as current_password or your-password-here.
+_LABEL = re.compile(rb"(?i)[a-z_.:\[\]-]*(pass(word|wd|phrase)?|pwd|secret)[a-z_.:\[\]-]*")
+_NOT_A_PASSWORD_NAME = re.compile(
+    rb"(?i)(by|com|sur|over|under|tres|encom|render|multi|proxy|low|high|first|second|sub|fastcgi|uwsgi)[_-]?pass|^\$?(old)?pwd$(?<=PWD)"
+)
+
+
+def _is_value(value: bytes) -> bool:
+    return not (_NOT_A_VALUE.search(value) or _LABEL.fullmatch(value))
+
+
+def _is_password(name: bytes, value: bytes) -> bool:
+    if _NOT_A_PASSWORD_NAME.search(name) or not _is_value(value):
+        return False
+    # `pass`, `pwd` and `secret` have other meanings, so a plain word is not enough for them.
+    is_plain = re.fullmatch(rb"[A-Za-z_./:-]+,?", value)
+    return not is_plain or bool(re.search(rb"(?i)pass(word|wd|phrase)|[a-z][_.]pass$|.pwd", name))
+
+
+def _has_value(match: re.Match[bytes], _window: Window) -> bool:
+    return _is_value(match["value"])
+
+
+DETECTORS = [
+    *assigned("pass(?:word|wd|phrase)?|pwd|secret", _MIN_CHARS, "PASSWORD", _is_password),
+    matching(
+        r"://[^\s/:\"']*:[^\s/\"']+@",
+        r"://[^\s/:\"'<>]{0,128}:(?P<value>[^\s/\"'<>\\]{3,256})@(?=[\w\[${%])",
+        "PASSWORD",
+        _has_value,
+    ),
+    matching(
+        r"(?i)(identified by|password) '",
+        r"(?:(?i:identified by|(?:with|encrypted|login) password)) '(?P<value>[^\s'\"]{4,256})'",
+        "PASSWORD",
+        _has_value,
+    ),
+]

@@ -1,0 +1,1 @@
+"""Dagster assets, checks, jobs and sensors: thin wrappers around plain steps."""

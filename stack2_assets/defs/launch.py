@@ -1,0 +1,19 @@
+"""Launches the jobs of the UI from the command line or from Python."""
+
+import dagster as dg
+
+from stack2_assets.curation.language import OTHER_PARTITION
+from stack2_assets.definitions import build_definitions
+from stack2_assets.defs.instance import open_instance
+from stack2_assets.storage.runtime import Runtime
+
+
+def materialize(runtime: Runtime, until: str) -> dg.ExecuteInProcessResult:
+    """Bring the workspace up to date, as far as `curated`, `tokens` or `model`."""
+    resource = dg.ResourceDefinition.hardcoded_resource(runtime)
+    job = build_definitions(resource).resolve_job_def(f"until_{until}")
+    quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+    with open_instance(runtime.workspace) as instance:
+        result = job.execute_in_process(quiet, instance=instance, partition_key=OTHER_PARTITION)
+    runtime.workspace.sweep()
+    return result

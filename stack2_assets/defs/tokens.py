@@ -1,0 +1,33 @@
+"""Assets from curated subsets to token shards."""
+
+import dagster as dg
+
+from stack2_assets.defs import metadata
+from stack2_assets.defs.resources import RuntimeResource
+from stack2_assets.defs.source_code import source_code, step_asset
+from stack2_assets.subsets.repository_documents import DOCUMENTS
+from stack2_assets.tokens.shards import TOKEN_SHARDS, require_tokens
+from stack2_assets.tokens.tokenizer import TOKENIZER
+
+repository_documents = step_asset(
+    DOCUMENTS,
+    "tokens",
+    [source_code],
+    "Each repository's files in one document, with fill-in-the-middle and the validation split.",
+)
+tokenizer = step_asset(
+    TOKENIZER,
+    "tokens",
+    [repository_documents],
+    "A byte-level BPE trained on the corpus, or the one that tokenizer.source names.",
+)
+
+
+@dg.asset(group_name="tokens", deps=[repository_documents, tokenizer])
+def token_shards(runtime: RuntimeResource) -> dg.MaterializeResult[None]:
+    """Megatron .bin and .idx files, their manifest, and each file's range of tokens."""
+    entry = TOKEN_SHARDS.run(runtime)
+    runtime.workspace.sweep()
+    require_tokens(entry)
+    manifest = dg.MetadataValue.path(runtime.workspace.root / entry.files["manifest"][0])
+    return metadata.result(runtime, TOKEN_SHARDS.name, entry, manifest=manifest)

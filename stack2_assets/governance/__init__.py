@@ -1,0 +1,1 @@
+"""Answers about a workspace. Nothing here changes its data."""

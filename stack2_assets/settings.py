@@ -1,0 +1,157 @@
+"""Where the configuration comes from: the workspace's saved settings, a file, the command line."""
+
+import difflib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from stack2_assets.config import Config
+from stack2_assets.errors import UserError
+from stack2_assets.text import read_text
+
+DEFAULT_FILE = Path("stack2.yaml")
+REPOSITORIES = "sources.repositories"
+# Their relative paths are made absolute at once, since later runs may start anywhere.
+_PATH_KEYS = {REPOSITORIES, "decontamination.benchmarks"}
+_PATH_OR_NAME_KEYS = {"tokenizer.source", "training.init_from", "training.resume_from"}
+
+
+class Settings(BaseModel):
+    """What the user has chosen so far, by dotted key. Everything else follows the defaults."""
+
+    values: dict[str, Any] = {}
+    added_sources: list[str] = []
+    file: Path | None = None
+    file_values: dict[str, Any] = {}
+
+    def read_file(self, named: Path | None) -> None:
+        """Apply a named file whole. Of a remembered one, apply what was edited since."""
+        known = [path for path in (self.file, DEFAULT_FILE) if path and path.exists()]
+        file = named or next(iter(known), None)
+        if file is None:
+            return
+        file = file.expanduser().absolute()
+        content = _parse(read_text(file), str(file)) or {}
+        if not isinstance(content, dict):
+            raise UserError(f"{file} must hold `key: value` lines; `stack2 init` writes an example")
+        current = dict(_flatten("", content, file.parent))
+        for key in self.file_values.keys() - current.keys():
+            self.values.pop(key, None)
+        for key, value in current.items():
+            if named or key not in self.file_values or self.file_values[key] != value:
+                self.values[key] = value
+        self.file, self.file_values = file, current
+
+    def assign(self, assignment: str) -> None:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise UserError(f"--set needs KEY=VALUE, not {assignment!r}")
+        values = dict(_flatten("", {key.strip(): _parse(text, f"--set {key}")}, Path.cwd()))
+        if REPOSITORIES in values:
+            self.added_sources = []
+        self.values.update(values)
+
+    def add_sources(self, paths: Sequence[str]) -> None:
+        located = [_locate(path, Path.cwd()) for path in paths]
+        self.added_sources = list(dict.fromkeys([*self.added_sources, *located]))
+
+    def remove_source(self, path: str) -> None:
+        source, sources = _locate(path, Path.cwd()), self._sources()
+        if source not in sources:
+            raise UserError(f"{source} is not a source; they are: {', '.join(sources) or 'none'}")
+        for listed in (self.added_sources, self.values.get(REPOSITORIES, [])):
+            listed[:] = [other for other in listed if other != source]
+
+    def _sources(self) -> list[str]:
+        return list(dict.fromkeys([*self.values.get(REPOSITORIES, []), *self.added_sources]))
+
+    def config(self) -> Config:
+        nested: dict[str, Any] = {}
+        for key, value in {**self.values, REPOSITORIES: self._sources()}.items():
+            section, _, name = key.rpartition(".")
+            (nested.setdefault(section, {}) if section else nested)[name] = value
+        try:
+            return Config.model_validate(nested)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = ".".join(map(str, problem["loc"][:2]))
+            message = problem["msg"].removeprefix("Value error, ")
+            got = "" if isinstance(problem["input"], dict) else f" (got {problem['input']!r})"
+            raise UserError(f"{key}: {message}{got}") from error
+
+
+def template() -> str:
+    """A configuration file that shows every key with its default, commented out."""
+    lines = ["# stack2 settings. Remove the # before a key to change it."]
+    defaults = Config().model_dump(mode="json")
+    for name, field in Config.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            lines += ["", f"{name}:"]
+            for key, inner in type(field.default).model_fields.items():
+                lines.append(f"  {_commented(key, defaults[name][key], inner.description)}")
+        else:
+            lines += ["", _commented(name, defaults[name], field.description)]
+    return "\n".join(lines) + "\n"
+
+
+def _commented(key: str, default: object, description: str | None) -> str:
+    value = yaml.safe_dump([default], default_flow_style=True).strip()[1:-1]
+    return f"{f'# {key}: {value}':<36} # {description}"
+
+
+def _keys() -> list[str]:
+    keys = []
+    for name, field in Config.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            keys += [f"{name}.{key}" for key in type(field.default).model_fields]
+        else:
+            keys.append(name)
+    return keys
+
+
+def _flatten(prefix: str, content: dict[Any, Any], base: Path) -> Iterator[tuple[str, Any]]:
+    keys = _keys()
+    for name, value in content.items():
+        key = f"{prefix}{name}"
+        if key in keys:
+            yield key, _anchor(key, value, base)
+        elif not any(known.startswith(f"{key}.") for known in keys):
+            raise _unknown(key, keys)
+        elif isinstance(value, dict):
+            yield from _flatten(f"{key}.", value, base)
+        elif value is not None:
+            inner = ", ".join(known for known in keys if known.startswith(f"{key}."))
+            raise UserError(f"{key} is a section; set one of: {inner}")
+
+
+def _unknown(key: str, keys: list[str]) -> UserError:
+    close = difflib.get_close_matches(key, [*keys, *Config.model_fields], n=1)
+    hint = f"did you mean {close[0]}?" if close else "`stack2 init` writes a file with every key"
+    return UserError(f"unknown setting {key}; {hint}")
+
+
+def _anchor(key: str, value: Any, base: Path) -> Any:
+    if key in _PATH_KEYS:
+        items = value if isinstance(value, list) else [] if value is None else [value]
+        return [_locate(str(item), base) for item in items]
+    if key in _PATH_OR_NAME_KEYS and isinstance(value, str) and value != "train":
+        located = _locate(value, base)
+        return located if Path(located).exists() else value
+    return value
+
+
+def _locate(path: str, base: Path) -> str:
+    return os.path.normpath(base / Path(path).expanduser())
+
+
+def _parse(text: str, origin: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        raise UserError(f"{origin}{line}: {getattr(error, 'problem', error)}") from error

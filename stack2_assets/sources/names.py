@@ -1,0 +1,61 @@
+"""Repository and account names, however people write them."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import polars as pl
+
+from stack2_assets.errors import UserError
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://(?:[^/]*@)?([^/:@]+)(?::\d*)?/+([^?#]*)", re.IGNORECASE)
+_SCP = re.compile(r"(?:[^/]*@)?([^/:@\\]{2,}):/*([^/].*)")
+_HOST_AND_PATH = re.compile(r"((?:[\w-]+\.)+(?:com|org|net|io|ht|dev))/(.+)", re.IGNORECASE)
+_WEB_PAGE = re.compile(r"^([^/]+/.+?)/(?:-|tree|blob|issues|pulls?|commits?)(?:/.*)?$")
+
+
+class Name(NamedTuple):
+    host: str
+    repo: str
+
+
+def _trim(path: str) -> str:
+    return path.strip("/").removesuffix(".git").strip("/")
+
+
+def from_url(url: str) -> Name | None:
+    """The host and full path of a remote URL, without credentials. A local path gives None."""
+    url = url.strip()
+    match = _URL.match(url) if "://" in url else _SCP.fullmatch(url)
+    if not match or not _trim(match[2]):
+        return None
+    return Name(match[1].lower().removeprefix("www."), _trim(unquote(match[2])))
+
+
+def normalize(typed: str) -> str:
+    """An account or `owner/name` in lower case, from a name, an @mention or a URL."""
+    text = typed.strip().strip("\"'<>").lower()
+    if name := from_url(text):
+        text = _WEB_PAGE.sub(r"\1", name.repo)
+    elif match := _HOST_AND_PATH.fullmatch(text):
+        text = _WEB_PAGE.sub(r"\1", match[2])
+    text = _trim(text.removeprefix("@").removesuffix("/*").replace("\\", "/"))
+    if not text or re.search(r"[\x00-\x1f,;*:]|//", text):
+        raise UserError(f"{typed!r} is not an account or an owner/name")
+    return text
+
+
+def covering_name(names: list[str]) -> pl.Expr:
+    """Which of these normalized names is the row's `repo`, or its account or group; else null."""
+    listed = set(names)
+
+    def cover(repo: str) -> str | None:
+        parts = repo.lower().split("/")
+        prefixes = ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
+        return next((prefix for prefix in prefixes if prefix in listed), None)
+
+    def cover_all(repos: pl.Series) -> pl.Series:
+        covers = {repo: cover(repo) for repo in repos.unique()}
+        return repos.replace_strict(covers, default=None, return_dtype=pl.String)
+
+    return pl.col("repo").map_batches(cover_all, return_dtype=pl.String)

@@ -1,0 +1,1 @@
+"""The workspace on disk, and the machinery that fills it shard by shard."""

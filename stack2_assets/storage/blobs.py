@@ -1,0 +1,80 @@
+"""The private store: each distinct text once, as UTF-8, found by the hash of its raw bytes.
+
+This is the only place that holds unredacted text.
+"""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+import zstandard
+
+from stack2_assets.storage import tables
+from stack2_assets.storage.files import publishing
+
+INDEX = pl.Schema(
+    {
+        "blob": pl.String(),
+        "encoding": pl.String(),
+        "problem": pl.String(),
+        "text_bytes": pl.Int64(),
+        "pack": pl.String(),
+        "offset": pl.Int64(),
+        "length": pl.Int64(),
+    }
+)
+ADDRESS = ["pack", "offset", "length"]
+
+
+class Blob(NamedTuple):
+    """A text, or the lasting reason why these bytes have none."""
+
+    blob: str
+    text: bytes = b""
+    encoding: str | None = None
+    problem: str | None = None
+
+
+class BlobStore:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def index(self) -> pl.LazyFrame:
+        return tables.scan_packs(self._folder, INDEX).unique("blob")
+
+    def add(self, blobs: Iterable[Blob]) -> None:
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        pack, rows = uuid.uuid4().hex, []
+        compress = zstandard.ZstdCompressor(level=1).compress
+        with publishing(self._folder / f"{pack}.pack") as scratch, scratch.open("wb") as file:
+            for blob, text, encoding, problem in blobs:
+                offset = file.tell()
+                length = file.write(compress(text))
+                rows.append((blob, encoding, problem, len(text), pack, offset, length))
+        if rows:
+            index = pl.DataFrame(rows, INDEX, orient="row")
+            tables.write_parquet(self._folder / f"{pack}.parquet", index)
+        else:
+            (self._folder / f"{pack}.pack").unlink()
+
+    def locate(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Add to each row where its blob lies, and the size of its text."""
+        index = self.index().select("blob", "text_bytes", *ADDRESS)
+        located = rows.drop("text_bytes", strict=False).lazy()
+        return located.join(index, on="blob", how="left", maintain_order="left").collect()
+
+    def read(self, pack: str, offset: int, length: int) -> bytes:
+        descriptor = os.open(f"{self._folder}/{pack}.pack", os.O_RDONLY)
+        try:
+            return _decompress(os.pread(descriptor, length, offset))
+        finally:
+            os.close(descriptor)
+
+    def texts(self, located: pl.DataFrame) -> Iterator[bytes]:
+        return (self.read(*address) for address in located.select(ADDRESS).iter_rows())
+
+
+_decompress = zstandard.ZstdDecompressor().decompress

@@ -1,0 +1,129 @@
+"""The declared schema of every table that the catalog shows."""
+
+import polars as pl
+
+REPOSITORIES = pl.Schema(
+    {
+        "host": pl.String(),
+        "repo": pl.String(),
+        "location": pl.String(),
+        "branch": pl.String(),
+        "revision_swhid": pl.String(),
+        "directory_swhid": pl.String(),
+        "committed_at": pl.Datetime("ms", "UTC"),
+        "files": pl.Int64(),
+    }
+)
+
+LEDGER = pl.Schema(
+    {
+        "record_id": pl.String(),
+        "subset": pl.String(),
+        "language": pl.String(),
+        "host": pl.String(),
+        "repo": pl.String(),
+        "path": pl.String(),
+        "swhid": pl.String(),
+        "bytes": pl.Int64(),
+        "license_type": pl.String(),
+        "licenses": pl.List(pl.String()),
+        "kept": pl.Boolean(),
+        "stage": pl.String(),
+        "reason": pl.String(),
+        "detail": pl.String(),
+        "duplicate_of": pl.String(),
+    }
+)
+
+# `content` is rendered for people. `sentinel_offsets` gives the byte offsets in it at which a
+# real sentinel starts: the same characters anywhere else are ordinary text.
+_SEGMENTS = {"content": pl.String(), "sentinel_offsets": pl.List(pl.Int64())}
+
+SOURCE_CODE = pl.Schema(
+    {
+        "record_id": pl.String(),
+        "host": pl.String(),
+        "repo": pl.String(),
+        "path": pl.String(),
+        "language": pl.String(),
+        "swhid": pl.String(),
+        "license_type": pl.String(),
+        "licenses": pl.List(pl.String()),
+        "license_evidence": pl.String(),
+        "encoding": pl.String(),
+        "bytes": pl.Int64(),
+        "redactions": pl.List(pl.String()),
+        "detectors": pl.List(pl.String()),
+        "shard_key": pl.UInt64(),
+        **_SEGMENTS,
+    }
+)
+
+# A record runs from its offset, where a sentinel stands, to the next record's.
+DOCUMENTS = pl.Schema(
+    {
+        "host": pl.String(),
+        "repo": pl.String(),
+        "split": pl.String(),
+        "record_ids": pl.List(pl.String()),
+        "record_offsets": pl.List(pl.Int64()),
+        **_SEGMENTS,
+    }
+)
+
+TOKEN_SHARDS = pl.Schema(
+    {
+        "subset": pl.String(),
+        "split": pl.String(),
+        "prefix": pl.String(),
+        "tokenizer": pl.String(),
+        "documents": pl.Int64(),
+        "tokens": pl.Int64(),
+    }
+)
+
+TOKEN_RANGES = pl.Schema(
+    {
+        "record_id": pl.String(),
+        "prefix": pl.String(),
+        "split": pl.String(),
+        "document": pl.Int64(),
+        "start": pl.Int64(),
+        "end": pl.Int64(),
+    }
+)
+
+TRAINING_STEPS = pl.Schema(
+    {
+        "run": pl.String(),
+        "stage": pl.String(),
+        "step": pl.Int64(),
+        "loss": pl.Float64(),
+        "validation_loss": pl.Float64(),
+        "learning_rate": pl.Float64(),
+        "tokens_per_second": pl.Float64(),
+        "world_size": pl.Int64(),
+    }
+)
+
+CHECKPOINTS = pl.Schema(
+    {
+        "run": pl.String(),
+        "stage": pl.String(),
+        "checkpoint": pl.String(),
+        "parameters": pl.Int64(),
+        "tokens": pl.Int64(),
+        "shards": pl.List(pl.String()),
+    }
+)
+
+VIEWS = {
+    "repositories": REPOSITORIES,
+    "ledger": LEDGER,
+    "source_code": SOURCE_CODE,
+    "repository_documents": DOCUMENTS,
+    "token_shards": TOKEN_SHARDS,
+    "token_ranges": TOKEN_RANGES,
+    "training_steps": TRAINING_STEPS,
+    "checkpoints": CHECKPOINTS,
+}

@@ -1,0 +1,1 @@
+"""What is particular to each subset: its cleaning and its sentinel format."""

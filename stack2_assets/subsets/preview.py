@@ -1,0 +1,23 @@
+"""A few kept, redacted records of a partition, as plain text.
+
+Dagster's event log can never be erased, so it gets a link to this file and none of its text.
+"""
+
+from pathlib import Path
+
+from stack2_assets.storage import tables
+from stack2_assets.storage.files import publish
+
+_RECORDS = 20
+_CHARS = 3_000
+
+
+def write(root: Path, key: str, shards: list[str]) -> str:
+    parts = [f"Up to {_RECORDS} kept records of {key}, each cut at {_CHARS:,} characters.\n"]
+    if shards:
+        rows = tables.scan([root / shards[0]]).select("repo", "path", "license_type", "content")
+        for repo, path, license_type, content in rows.head(_RECORDS).collect().iter_rows():
+            parts.append(f"{'=' * 100}\n{repo}  {path}  ({license_type})\n\n{content[:_CHARS]}\n")
+    path = f"previews/{key}.txt"
+    publish(root / path, "\n".join(parts).encode())
+    return path

@@ -1,0 +1,155 @@
+"""The paper's repository-context documents: a repository's files together, across languages."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from stack2_assets.config import Documents
+from stack2_assets.hashing import draw, fingerprint
+from stack2_assets.storage import schemas, tables
+from stack2_assets.storage.runtime import Runtime, Step
+from stack2_assets.storage.sharding import hash_shards
+from stack2_assets.storage.workspace import Entry
+from stack2_assets.subsets import source_code
+from stack2_assets.tokens import fim
+from stack2_assets.tokens.sentinels import END_OF_TEXT, Segments
+
+_VERSION = 1
+# Holding out a repository larger than this share of the corpus would cost too much training data.
+_MAX_HELD_OUT_SHARE = 0.1
+_MIN_VALIDATION_BYTES = 100_000
+
+
+def _source_files(runtime: Runtime) -> list[str]:
+    entries = source_code.current(runtime).values()
+    return [path for entry in entries for path in entry.files[source_code.NAME]]
+
+
+def _inputs(runtime: Runtime) -> object:
+    config = runtime.config
+    return _VERSION, config.documents, config.seed, config.shard_bytes, _source_files(runtime)
+
+
+def held_out(sizes: dict[str, int], share: float, seed: int) -> set[str]:
+    """The repositories for validation. A small corpus gets some even where chance picks none."""
+    if share == 0 or len(sizes) < 2:
+        return set()
+    total = sum(sizes.values())
+    luck = {name: draw(seed, "validation", name) for name in sizes}
+    eligible = sorted(
+        (n for n in sizes if sizes[n] <= _MAX_HELD_OUT_SHARE * total), key=luck.__getitem__
+    )
+    chosen, size = set(), 0
+    for name in eligible:
+        if luck[name] >= share and size >= min(_MIN_VALIDATION_BYTES, share * total):
+            break
+        chosen.add(name)
+        size += sizes[name]
+    return chosen or {min(sizes, key=lambda name: (sizes[name], name))}
+
+
+@dataclass(frozen=True)
+class Format:
+    settings: Documents
+    seed: int
+
+    def render(
+        self, host: str, repo: str, files: pl.DataFrame
+    ) -> tuple[Segments, list[str], list[int]]:
+        """One document, with the ids of its files and the offset at which each starts."""
+        identity = f"{host}/{repo.lower()}"
+        named = draw(self.seed, "metadata", identity) < self.settings.metadata_rate
+        open_to_fim = draw(self.seed, "fim", identity) < self.settings.fim_repository_rate
+        document, records, offsets = Segments(), [], []
+        if named:
+            document.add_sentinel("<repo_name>")
+            document.add_text(repo.encode())
+        rows = files.select(
+            "record_id", "path", pl.col("content").cast(pl.Binary), "sentinel_offsets"
+        )
+        for record, path, content, placeholders in sorted(
+            rows.iter_rows(), key=lambda row: draw(self.seed, "order", row[0])
+        ):
+            records.append(record)
+            offsets.append(len(document.content))
+            document.add_sentinel("<file_sep>")
+            chunk = Segments(bytearray(f"{path}\n".encode() if named else b""))
+            chunk.add(Segments(content, placeholders))
+            if open_to_fim and draw(self.seed, "fim", record) < self.settings.fim_file_rate:
+                cuts = draw(self.seed, "first cut", record), draw(self.seed, "second cut", record)
+                fim.add_transformed(document, chunk, cuts)
+            else:
+                document.add(chunk)
+        document.add_sentinel(END_OF_TEXT)
+        return document, records, offsets
+
+
+def _write_shard(root: Path, layout: Format, shard: tuple[str, pl.DataFrame]) -> None:
+    path, planned = shard
+    keys = planned["shard_key"]
+    files = (
+        tables.scan([root / file for file in planned["file"].unique().sort()])
+        .filter(
+            pl.col("shard_key").is_between(pl.lit(keys[0], pl.UInt64), pl.lit(keys[-1], pl.UInt64))
+        )
+        .select("record_id", "path", "content", "sentinel_offsets")
+        .collect()
+    )
+    files = planned.join(files, on="record_id", maintain_order="left")
+
+    def documents() -> Iterator[tuple[object, ...]]:
+        for (host, repo, split), rows in files.group_by(
+            "host", "repo", "split", maintain_order=True
+        ):
+            document, records, offsets = layout.render(host, repo, rows)
+            yield host, repo, split, records, offsets, document.content.decode(), document.offsets
+
+    tables.write_parquet(
+        root / path, pl.DataFrame(list(documents()), schemas.DOCUMENTS, orient="row")
+    )
+
+
+def _plan(runtime: Runtime) -> pl.DataFrame:
+    """Each kept file without its text: where it lies, and which split it belongs to."""
+    root, config = runtime.workspace.root, runtime.config
+    columns = ["record_id", "host", "repo", "swhid", "bytes", "redactions", "shard_key"]
+    parts = [
+        tables.scan([root / path]).select(*columns, file=pl.lit(path))
+        for path in _source_files(runtime)
+    ]
+    empty = pl.LazyFrame(schema=schemas.SOURCE_CODE).select(*columns, file=pl.lit(""))
+    files = pl.concat([empty, *parts]).collect()
+    identity = pl.format("{}/{}", "host", pl.col("repo").str.to_lowercase())
+    sizes = dict(files.group_by(identity).agg(pl.sum("bytes")).iter_rows())
+    validation = list(held_out(sizes, config.documents.validation_share, config.seed))
+    split = (
+        pl.when(identity.is_in(validation)).then(pl.lit("validation")).otherwise(pl.lit("train"))
+    )
+    return files.with_columns(split=split)
+
+
+def _build(runtime: Runtime) -> Entry:
+    root, config, files = runtime.workspace.root, runtime.config, _plan(runtime)
+    layout = Format(config.documents, config.seed)
+    # A shard's name leaves out `file`, which changes when other repositories do.
+    version = (_VERSION, layout, source_code.text_version(runtime))
+    shards = {
+        f"data/repository_documents/{fingerprint(version, rows.drop('file').write_json())}.parquet": rows
+        for rows in hash_shards(files, "bytes", config.shard_bytes)
+    }
+    missing = [(path, rows) for path, rows in shards.items() if not (root / path).exists()]
+    runtime.executor.map("Writing documents", partial(_write_shard, root, layout), missing)
+    validation = files.filter(split="validation")
+    summary = {
+        "repositories": files.n_unique(["host", "repo"]),
+        "validation_repositories": validation.n_unique(["host", "repo"]),
+        "train_bytes": files["bytes"].sum() - validation["bytes"].sum(),
+        "validation_bytes": validation["bytes"].sum(),
+    }
+    return Entry(files={"repository_documents": list(shards)}, summary=summary)
+
+
+DOCUMENTS = Step("repository_documents", _inputs, _build)

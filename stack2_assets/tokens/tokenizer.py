@@ -1,0 +1,139 @@
+"""The tokenizer: trained on the corpus as the paper's was, or taken from a file or the hub."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+import tokenizers
+
+from stack2_assets.errors import UserError
+from stack2_assets.hashing import draw, fingerprint, fingerprint_files
+from stack2_assets.storage import tables
+from stack2_assets.storage.runtime import Runtime, Step
+from stack2_assets.storage.workspace import Entry
+from stack2_assets.subsets.repository_documents import DOCUMENTS
+from stack2_assets.text import read_text
+from stack2_assets.tokens import sentinels
+from stack2_assets.tokens.encoder import starcoder2_pre_tokenizer
+from stack2_assets.tokens.sentinels import END_OF_TEXT, SENTINELS
+
+_RETRAIN_GROWTH = 10
+
+
+def _source(runtime: Runtime) -> str:
+    """A continued model needs the tokenizer that it was trained with."""
+    config = runtime.config
+    return (
+        config.tokenizer.source
+        if config.tokenizer.source != "train"
+        else config.training.init_from or "train"
+    )
+
+
+def _local_file(source: str) -> Path | None:
+    path = Path(source)
+    return path / "tokenizer.json" if path.is_dir() else path if path.exists() else None
+
+
+def _inputs(runtime: Runtime) -> object:
+    source = _source(runtime)
+    if source == "train":
+        return 1, runtime.config.tokenizer, DOCUMENTS.current(runtime).fingerprint
+    file = _local_file(source)
+    return 1, fingerprint_files([file]) if file else source
+
+
+def _sample(runtime: Runtime, documents: Entry) -> Iterator[str]:
+    """Ordinary text of the training split, thinned evenly down to the sample size."""
+    share = (
+        runtime.config.tokenizer.sample_megabytes * 2**20 / max(documents.summary["train_bytes"], 1)
+    )
+    for path in documents.files["repository_documents"]:
+        shard = tables.read(runtime.workspace.root, [path]).filter(pl.col("split") == "train")
+        for ids, content, offsets in shard.select(
+            "record_ids", "content", "sentinel_offsets"
+        ).iter_rows():
+            for number, (text, _) in enumerate(sentinels.split(content.encode(), offsets)):
+                if draw(runtime.config.seed, "tokenizer", f"{ids[0]} {number}") < share:
+                    yield text.decode()
+
+
+def _train(runtime: Runtime, documents: Entry) -> tokenizers.Tokenizer:
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE())
+    tokenizer.pre_tokenizer = starcoder2_pre_tokenizer()
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    trainer = tokenizers.trainers.BpeTrainer(
+        vocab_size=runtime.config.tokenizer.vocab_size,
+        special_tokens=SENTINELS,
+        initial_alphabet=tokenizers.pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    task = runtime.progress.add_task("Training the tokenizer", total=None)
+    tokenizer.train_from_iterator(_sample(runtime, documents), trainer)
+    runtime.progress.update(task, total=1, completed=1)
+    return tokenizer
+
+
+def _download(name: str) -> Path:
+    if name.endswith(".json") or name.startswith(("/", ".", "~")):
+        raise UserError(f"tokenizer.source: {name} does not exist")
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import huggingface_hub
+
+    try:
+        return Path(huggingface_hub.hf_hub_download(name, "tokenizer.json"))
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise UserError(
+            f"tokenizer.source: {name} is no file, and the hub says: {cause}"
+        ) from error
+
+
+def _load(source: str) -> tokenizers.Tokenizer:
+    serialized = read_text(_local_file(source) or _download(source))
+    try:
+        tokenizer = tokenizers.Tokenizer.from_str(serialized)
+    except Exception as error:  # the library raises nothing more specific
+        raise UserError(f"tokenizer.source: {source} is not a tokenizer.json ({error})") from error
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.add_special_tokens(SENTINELS)
+    return tokenizer
+
+
+def _still_serves(runtime: Runtime, trained: Entry, corpus_bytes: int) -> bool:
+    """A new tokenizer would make every shard and every checkpoint useless."""
+    models = [entry.summary for entry in runtime.workspace.group("model").values()]
+    name = trained.files["tokenizer"][0]
+    in_use = any(model["tokenizer"] == name and not model["tiny"] for model in models)
+    small_growth = corpus_bytes < _RETRAIN_GROWTH * trained.summary["corpus_bytes"]
+    return (in_use or small_growth) and (runtime.workspace.root / name).exists()
+
+
+def _build(runtime: Runtime) -> Entry:
+    source = _source(runtime)
+    summary: dict[str, object] = {"source": source}
+    if source == "train":
+        documents, settings = DOCUMENTS.current(runtime), fingerprint(runtime.config.tokenizer)
+        size = documents.summary["train_bytes"]
+        before = runtime.workspace.manifest.entries.get("tokenizer")
+        if (
+            before
+            and before.summary.get("settings") == settings
+            and _still_serves(runtime, before, size)
+        ):
+            return before
+        tokenizer = _train(runtime, documents)
+        summary |= {"settings": settings, "corpus_bytes": size}
+    else:
+        tokenizer = _load(source)
+    summary["vocab_size"] = max(tokenizer.get_vocab().values()) + 1
+    summary["end_of_document_id"] = tokenizer.token_to_id(END_OF_TEXT)
+    path = tables.store_bytes(
+        runtime.workspace.root, "tokenizer", tokenizer.to_str().encode(), ".json"
+    )
+    return Entry(files={"tokenizer": [path]}, summary=summary)
+
+
+TOKENIZER = Step("tokenizer", _inputs, _build)

@@ -1,0 +1,2 @@
+load_from:
+  - python_module: stack2_assets.definitions
