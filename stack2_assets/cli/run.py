@@ -100,9 +100,8 @@ def _print_outcome(outcome: dict[str, Any]) -> None:
     if model := outcome["model"]:
         print(
             "Model: {parameters:,} parameters, {steps:,} steps, "
-            "{loss_kind} loss {first_loss:.2f} -> {last_loss:.2f}.\nCheckpoint: {checkpoint}".format(
-                **model
-            )
+            "{loss_kind} loss {first_loss:.2f} -> {last_loss:.2f}.\n"
+            "Checkpoint: {checkpoint}".format(**model)
         )
 
 

@@ -45,7 +45,8 @@ def update(workspace: Workspace, add: Iterable[str] = (), remove: Iterable[str] 
 def drop_listed(records: pl.DataFrame, listed: list[str]) -> pl.DataFrame:
     name = pl.col("opted_out_as")
     records = records.with_columns(opted_out_as=names.covering_name(listed))
-    return ledger.drop(records, name.is_not_null(), "opt_out", "opted_out", name).drop(name)
+    dropped = ledger.drop(records, name.is_not_null(), "opt_out", "opted_out", name)
+    return dropped.drop("opted_out_as")
 
 
 def drop_copies(records: pl.DataFrame) -> pl.DataFrame:

@@ -77,7 +77,7 @@ def _train(context: dg.AssetExecutionContext, runtime: Runtime, run: models.Plan
 def base_model(
     context: dg.AssetExecutionContext, runtime: RuntimeResource
 ) -> dg.MaterializeResult[None]:
-    """A Megatron-Core model with StarCoder2's architecture. New data or settings start a new run."""
+    """StarCoder2's architecture on Megatron-Core. New data or settings start a new run."""
     run = models.plan(runtime)
     name = f"model/{run.id}"
     if read_result(run.folder) is None:

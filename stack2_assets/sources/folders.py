@@ -6,6 +6,7 @@ import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pathspec import GitIgnoreSpec
 
@@ -34,7 +35,7 @@ def is_workspace(folder: Path) -> bool:
 
 def _patterns(file: str) -> GitIgnoreSpec:
     text, _ = decode(_read(file)) or ("", "")
-    valid = []
+    valid: list[Any] = []
     for line in text.splitlines():
         try:
             valid += GitIgnoreSpec.from_lines([line]).patterns
@@ -125,7 +126,7 @@ def _list_entry(
         files.append(Listed(path, f"swh:1:cnt:{blob}", status.st_size))
         yield b"100755" if status.st_mode & stat.S_IXUSR else b"100644", blob
     elif stat.S_ISLNK(status.st_mode):
-        target = os.readlink(os.fsencode(entry.path))
+        target = os.readlink(os.fsencode(entry.path))  # noqa: PTH115 (Path would tidy it)
         files.append(link(path, target))
         yield b"120000", git_hash(b"blob", target)
     elif not stat.S_ISDIR(status.st_mode):

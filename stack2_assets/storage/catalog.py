@@ -24,7 +24,7 @@ def connect(workspace: Workspace, views: Iterable[str] = VIEWS) -> duckdb.DuckDB
             return duckdb.FunctionExpression(
                 "list_transform", duckdb.ColumnExpression(column), each
             )
-        stored = duckdb.ColumnExpression(f'"{column}"')
+        stored = duckdb.ColumnExpression(column)
         return (
             duckdb.FunctionExpression("concat", root, stored) if column in _PATH_COLUMNS else stored
         )

@@ -52,7 +52,7 @@ class Signals:
     shard_bytes: int
 
     def measure(self, signal: Signal, rows: pl.DataFrame) -> tuple[pl.LazyFrame, pl.DataFrame]:
-        """Fill the cache for these rows. Gives their values, and the keys whose `failure` it was."""
+        """Fill the cache for these rows. Gives their values, and the keys with a `failure`."""
         folder = self.folder / f"{signal.name}-{signal.fingerprint[:16]}"
         keys, schema = signal.key_columns, signal.schema(rows)
         wanted = rows.select(*dict.fromkeys([*keys, "blob", *signal.arguments])).unique(keys).lazy()

@@ -136,17 +136,17 @@ def _build(runtime: Runtime) -> Entry:
     layout = Format(config.documents, config.seed)
     # A shard's name leaves out `file`, which changes when other repositories do.
     version = (_VERSION, layout, source_code.text_version(runtime))
-    shards = {
-        f"data/repository_documents/{fingerprint(version, rows.drop('file').write_json())}.parquet": rows
-        for rows in hash_shards(files, "bytes", config.shard_bytes)
-    }
+    shards = {}
+    for rows in hash_shards(files, "bytes", config.shard_bytes):
+        name = fingerprint(version, rows.drop("file").write_json())
+        shards[f"data/repository_documents/{name}.parquet"] = rows
     missing = [(path, rows) for path, rows in shards.items() if not (root / path).exists()]
     runtime.executor.map("Writing documents", partial(_write_shard, root, layout), missing)
     validation = files.filter(split="validation")
     summary = {
         "repositories": files.n_unique(["host", "repo"]),
         "validation_repositories": validation.n_unique(["host", "repo"]),
-        "train_bytes": files["bytes"].sum() - validation["bytes"].sum(),
+        "train_bytes": files.filter(split="train")["bytes"].sum(),
         "validation_bytes": validation["bytes"].sum(),
     }
     return Entry(files={"repository_documents": list(shards)}, summary=summary)

@@ -24,7 +24,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _SLOT = np.dtype([("word", np.uint64, 3), ("count", np.int32), ("ids", np.int32, _MEMO_IDS)])
 
 
-@njit
+@njit(cache=True)
 def _contraction_end(text: bytes, at: int) -> int:
     """After an apostrophe at `at`: the end of 's 't 'm 'd 're 've or 'll, else `at`."""
     first = text[at + 1] if at + 1 < len(text) else 0
@@ -58,7 +58,7 @@ def _word_end(text: bytes, start: int, classes: NDArray[np.uint8]) -> int:
     return -1 if kind == _UNSEEN else at
 
 
-@njit
+@njit(cache=True)
 def _pair_slot(merges: NDArray[np.int64], left: int, right: int) -> int:
     """The row of `merges` (pair, rank, merged id) that holds this pair or is free for it."""
     pair, mask = np.int64(left) << 32 | np.int64(right), len(merges) - 1
@@ -78,14 +78,14 @@ def _merge_table(ranked: NDArray[np.int64], size: int) -> NDArray[np.int64]:
     return merges
 
 
-@njit
+@njit(cache=True)
 def _propose(queue: list[int], merges: NDArray[np.int64], at: int, left: int, right: int) -> None:
     rank = merges[_pair_slot(merges, left, right), 1]
     if rank >= 0:
         heapq.heappush(queue, rank << 32 | at)
 
 
-@njit
+@njit(cache=True)
 def _merge(ids: NDArray[np.int32], merges: NDArray[np.int64]) -> int:
     """Apply merges in place, lowest rank and then leftmost first. Gives the new length."""
     size = len(ids)

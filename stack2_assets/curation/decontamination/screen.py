@@ -41,4 +41,5 @@ def apply(signals: Signals, records: pl.DataFrame, settings: Decontamination) ->
         return records
     records = signals.attach(_signal(settings), records, "decontamination")
     hit = pl.col("benchmark")
-    return ledger.drop(records, hit.is_not_null(), "decontamination", "benchmark", hit).drop(hit)
+    dropped = ledger.drop(records, hit.is_not_null(), "decontamination", "benchmark", hit)
+    return dropped.drop("benchmark")

@@ -78,7 +78,7 @@ def _components(buckets: NDArray[np.int32]) -> NDArray[np.int64]:
     parent = np.arange(buckets.shape[1])
     for band in range(buckets.shape[0]):
         for text in range(buckets.shape[1]):
-            a, b = text, np.int64(buckets[band, text])
+            a, b = text, int(buckets[band, text])
             while parent[a] != a:
                 parent[a] = parent[parent[a]]
                 a = parent[a]

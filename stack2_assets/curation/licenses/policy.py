@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import polars as pl
-from license_expression import OR, Licensing, LicenseWithExceptionSymbol
+from license_expression import OR, LicenseWithExceptionSymbol, Licensing
 
 from stack2_assets.config import LicensePolicy
 from stack2_assets.curation import lists

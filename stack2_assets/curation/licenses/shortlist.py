@@ -22,7 +22,9 @@ class _Rules:
         order = np.argsort(every_word, kind="stable")
         owners = np.repeat(np.arange(len(words), dtype=np.int32), [len(each) for each in words])
         self.rules_by_word = owners[order]
-        self.word_starts = np.searchsorted(every_word[order], np.arange(max(index.dictionary.values()) + 2))
+        self.word_starts = np.searchsorted(
+            every_word[order], np.arange(max(index.dictionary.values()) + 2)
+        )
         self.lengths = np.array([rule.get_length(True) for rule in rules])
         self.min_shared = np.array([rule.get_min_matched_length(True) for rule in rules])
         self.min_legal = np.array(
@@ -55,7 +57,7 @@ class _Rules:
         return set(ids[np.lexsort([*coarse, *fine, ids][::-1])[-count:]].tolist())
 
 
-def _round(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def _round(values: NDArray[Any]) -> NDArray[np.float64]:
     """Python's round(x, 1), which NumPy's differs from at halves."""
     rounded = np.round(values, 1)
     halves = np.flatnonzero(np.abs(values * 10 % 1 - 0.5) < 1e-9)

@@ -1,4 +1,6 @@
-"""Lists from the appendices of the StarCoder2 paper and its official code, one item a line."""
+"""Lists with one item a line. All but two are from the StarCoder2 paper and its official code:
+`email-domain-endings` and `words-not-in-names` are our own.
+"""
 
 from pathlib import Path
 

@@ -15,6 +15,8 @@ _NUMBERING_WORD = re.compile(
     rb"(?i)version|release|(?<![a-z])(oid|ver|rev|sec|rfc|build|since|v)(?![a-z])|section|chapter"
     rb"|clause|\xc2\xa7|firmware|[<>=~!]=\s*$|[a-z]/$|[a-z][-_]$"
 )
+# Vector graphics run their numbers together, as in 7.6.34,11.41.54.11.
+_AFTER_A_NUMBER = re.compile(rb"(?<![\d.])\.?\d+(\.\d+){0,2}[,-]$")
 _SMALL_OCTET = 32
 
 
@@ -29,6 +31,8 @@ def _is_public(value: bytes) -> bool:
 def _is_ipv4(match: re.Match[bytes], window: Window) -> bool:
     value, lead = match["value"], before(match, window, 60)
     if not _is_public(value) or _NUMBERING_WORD.search(lead[-30:]):
+        return False
+    if _AFTER_A_NUMBER.search(lead):
         return False
     octets = [int(octet) for octet in value.split(b".")]
     if octets[2:] == [0, 0] or octets == [1, 2, 3, 4]:

@@ -31,7 +31,7 @@ def assigned(
             call = rb"(?i)(define|put|set|add|env|header|property|get|default)\w*\(\s*[\"'][\w.-]*$"
             if not re.search(call, lead):
                 return False
-        elif match["operator"] == b"(" and not re.search(rb"(?i)(set|with|\.)\w*$", lead):
+        elif match["operator"] == b"(" and not re.search(rb"(?i)(\b(set|with)\w*|\.)$", lead):
             return False
         # In "password=" + value + ";" the quote ends a string. Replacing would break the code.
         closes_name = match.string[match.end("name") : match.end("name") + 1] == match["quote"]
@@ -64,7 +64,8 @@ def assigned(
         matching(
             rf"{ending}[ \t]*[:=][ \t]*[^\s\"'`(]{{{min_chars}}}",
             rf"{name}[ \t]{{0,40}}(?P<operator>[:=])[ \t]{{0,40}}"
-            rf"(?P<value>[^\s\"'`;&=\\(][^\s\"'`;&\\(]{{{min_chars - 1},2048}}+)(?=[ \t\r]*$|[;&\"'\\]|[ \t]+[#\\-])",
+            rf"(?P<value>[^\s\"'`;&=\\(][^\s\"'`;&\\(]{{{min_chars - 1},2048}}+)"
+            r"(?=[ \t\r]*$|[;&\"'\\]|[ \t]+[#\\-])",
             kind,
             check_bare,
         ),

@@ -42,12 +42,12 @@ _WORDLIKE = re.compile(
 
 def looks_random(value: bytes) -> bool:
     """Names and phrases fall into words. A key falls into fragments."""
-    if len(set(value)) < 8 or b"abcdef" in value.lower() and b"ghij" in value.lower():
+    if len(set(value)) < 8 or (b"abcdef" in value.lower() and b"ghij" in value.lower()):
         return False
     chunks = _CHUNK.findall(value[:256])
     in_words = sum(len(chunk) for chunk in chunks if len(chunk) < 20 and _WORDLIKE.fullmatch(chunk))
     total = sum(map(len, chunks))
-    return total >= 12 and in_words < 0.6 * total and len(chunks) >= 5 or _is_one_run(value)
+    return (total >= 12 and in_words < 0.6 * total and len(chunks) >= 5) or _is_one_run(value)
 
 
 def _is_one_run(value: bytes) -> bool:
@@ -96,11 +96,12 @@ _NOT_A_SECRET_NAME = re.compile(
     rb"(?i)public|pub_?key|(cache|primary|foreign|sort|hash|row|partition|idempotency|gpg)[_.-]?key"
 )
 _KEY_VALUE = re.compile(rb"[\w+/=.~:-]+")
+_LOCATION = re.compile(rb"://|^\.{0,2}/[a-z]+/|\.\d+/")
 _DIGEST = re.compile(rb"[0-9a-fA-F-]+")
 
 
 def _is_key(name: bytes, value: bytes) -> bool:
-    if len(value) < _MIN_KEY_CHARS or not _KEY_VALUE.fullmatch(value) or b"://" in value:
+    if len(value) < _MIN_KEY_CHARS or not _KEY_VALUE.fullmatch(value) or _LOCATION.search(value):
         return False
     if _NOT_A_SECRET_NAME.search(name):
         return False

@@ -8,7 +8,9 @@ from stack2_assets.curation.redaction.spans import Window, matching
 _MIN_CHARS = 4
 _NOT_A_VALUE = re.compile(
     rb"""(?ix)
-      \s | ^[<{\[(].*[>}\])],?$ | ^[$%@#:&*!]\{?\(?[a-z_][a-z_.]*\d?[})%]?s?$ | ^\$[({] | \{\{ | [$#]\{
+      \s | ^[<{\[(].*[>}\])],?$ | ^[$%@#:&*!]\{?\(?[a-z_][a-z_.]*\d?[})%]?s?$
+    | ^\$[({] | \{\{ | [$#]\{
+    | ^\$[a-z_]{3,}/ | ^-- | ^\^\d | [a-z]\[$
     | ^%[(\w]\w*\)?s | ^\{ | ^(.)\1*$ | ^[./~] | :// | \|[a-z] | ^\W+$ | \.\.\.
     | ^(null|none|nil|true|false|undefined|empty|string|text|str|bool|boolean|required|optional
         |hashed|hidden|sometimes|nullable|confirmed|redacted|yes|no|prompt|auto|default|off),?$
@@ -16,8 +18,10 @@ _NOT_A_VALUE = re.compile(
 )
 # The name of a field or a stand-in, such as current_password or your-password-here.
 _LABEL = re.compile(rb"(?i)[a-z_.:\[\]-]*(pass(word|wd|phrase)?|pwd|secret)[a-z_.:\[\]-]*")
+# Words that merely end in "pass", and the shell's working directory.
 _NOT_A_PASSWORD_NAME = re.compile(
-    rb"(?i)(by|com|sur|over|under|tres|encom|render|multi|proxy|low|high|first|second|sub|fastcgi|uwsgi)[_-]?pass|^\$?(old)?pwd$(?<=PWD)"
+    rb"[a-z](?<!db)(?<!user)(?<!admin)(?<!root)(?<!tp)(?<!sql)(?<!store)(?<!key)pass$|ASKPASS$"
+    rb"|(?i:(by|render|multi|proxy|low|high|first|second|fastcgi|uwsgi)[_-]?pass$)|^\$?(OLD)?PWD$"
 )
 
 

@@ -3,19 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from stack2_assets.curation import lists
 from stack2_assets.curation.redaction.spans import Detector, Span, Window, before, matching
 
 _ACCENTED = r"[\xc3-\xc5][\x80-\xbf]"
-_COMMON_DOMAINS = set(b"com org net edu gov mil".split())
-_OTHER_DOMAINS = set(
-    b"""int info biz name pro dev app xyz online site tech email cloud club shop store blog live
-    space website digital software systems solutions network agency studio design media group
-    company services team tools codes engineer ninja rocks works world zone social page host link
-    aero coop museum asia cat eus berlin london tokyo wtf one top fun art run bank law health
-    academy consulting global finance foundation institute science technology university""".split()
-)
-# Two-letter endings that are file types or attributes far more often than countries.
-_NOT_COUNTRIES = set(b"js ts rb py md gz xz hs cs go db el vb kt ex pb h5 bz o so ko".split())
+_COMMON_DOMAINS = {b"com", b"org", b"net", b"edu", b"gov", b"mil"}
+_OTHER_DOMAINS = {ending.encode() for ending in lists.load("email-domain-endings")}
+# Any two letters pass for a country, but these are far more often a file type.
+_FILE_TYPE = re.compile(rb"js|ts|rb|py|md|gz|xz|hs|cs|go|db|el|vb|kt|ex|pb|bz|so|ko")
 _NOT_A_PERSON = re.compile(rb"(?i)(git|hg|svn)$|.*\.(git|png|jpe?g|svg)$")
 _PYTHON_OPERAND = re.compile(rb"[^\"'#<`]*([=(\[,+*-]|\breturn)\s*|\s*")
 
@@ -23,10 +18,10 @@ _PYTHON_OPERAND = re.compile(rb"[^\"'#<`]*([=(\[,+*-]|\breturn)\s*|\s*")
 def _is_email(match: re.Match[bytes], window: Window) -> bool:
     local, ending, lead = match["local"], match["ending"].lower(), before(match, window)
     following = window.text[match.end() : match.end() + 2]
-    is_country = len(ending) == 2 and ending not in _NOT_COUNTRIES
+    is_country = len(ending) == 2 and not _FILE_TYPE.fullmatch(ending)
     if not (ending in _COMMON_DOMAINS or ending in _OTHER_DOMAINS or is_country):
         return False
-    if _NOT_A_PERSON.match(local) or re.search(rb"//[^\s/@\"'<>]*$", lead) and b"://" in lead:
+    if _NOT_A_PERSON.match(local) or (re.search(rb"//[^\s/@\"'<>]*$", lead) and b"://" in lead):
         return False  # a login in a URL
     if ending in _COMMON_DOMAINS:
         return True
@@ -55,22 +50,10 @@ _CREDIT = re.compile(
 )
 _WORD = r"[^\W\d_](?:[^\W\d_]|['\u2019-](?=[^\W\d_]))*"
 _NAME_PARTS = re.compile(rf"(?:[A-Z]\. ?|{_WORD} ?){{1,7}}")
-_PARTICLES = set("van von de der den da del di du la le dos bin al ter y".split())
+_PARTICLES = {"van", "von", "de", "der", "den", "da", "del", "di", "du", "la", "le", "dos", "bin"}
 _NEXT_NAME = re.compile(r"\s*(?:<[^>]*>|\([^)]*\))?\s*(?:,? and |, | & )")
 _COMPANY_SUFFIX = re.compile(r"(?i),? *(inc|ltd|llc|l\.l\.c|corp|co|gmbh|ag|ab|oy|s\.a|b\.v|plc)\b")
-_NOT_NAMES = set(
-    """the all this and or of a an your you by name names author authors holder holders owner
-    owners notice notices license licence licensed rights reserved contributors contributor
-    developers community project projects team group foundation software systems technologies
-    technology inc ltd llc corp corporation company co gmbh limited university institute
-    laboratory labs lab research consortium association committee international solutions
-    services networks media studio studios open source free red hat google microsoft apple
-    amazon facebook meta intel ibm oracle sun apache mozilla python linux intellij idea android
-    xcode visual eclipse netbeans statement information year law act office agreement digital
-    data web computer communications electronics semiconductor instruments devices enterprises
-    games interactive consulting partners platforms engineering science sciences national
-    center centre society alliance organization council board regents trustees department""".split()
-)
+_NOT_NAMES = set(lists.load("words-not-in-names"))
 
 
 def _leading_name(line: str) -> str:
@@ -95,8 +78,6 @@ def _leading_name(line: str) -> str:
 def _find_names(window: Window) -> Iterator[Span]:
     for credit in _CREDIT.finditer(window.text, window.start, window.end):
         position = credit.end()
-        if window.syntax == "python" and re.search(rb"[:=]\s*$", credit[0]) and b"=" in credit[0]:
-            continue  # no quote follows, so this is an expression
         line = window.text[position : min(window.end, position + 300)].decode(errors="ignore")
         while name := _leading_name(line):
             yield Span(position, position + len(name.encode()), "NAME")
@@ -108,8 +89,10 @@ def _find_names(window: Window) -> Iterator[Span]:
 
 
 _NAMES = Detector(
-    r"(?i)copyright(text)?:? +[(\d\xc2&]|(?-i:Copyright [A-Z][a-z])|@author|author(s|\(s\)|__)?[\"']? *[:=]"
-    r"|(written|created|contributed|maintained|signed-off|authored|reviewed)[ -]by:? +(?-i:[A-Z\xc3-\xc5])"
+    r"(?i)copyright(text)?:? +[(\d\xc2&]|(?-i:Copyright [A-Z][a-z])"
+    r"|@author|author(s|\(s\)|__)?[\"']? *[:=]"
+    r"|(written|created|contributed|maintained|signed-off|authored|reviewed)[ -]by:? +"
+    r"(?-i:[A-Z\xc3-\xc5])"
     r"|maintainers?[\"']? *[:=]",
     _find_names,
 )
