@@ -34,6 +34,13 @@ def _ingest(runtime: Runtime) -> Entry:
     # Before any text is read, so that theirs never enters the workspace.
     files = opt_out.drop_listed(files, opt_out.read(runtime.workspace))
     files = ingest.store_texts(runtime, found, files)
+    files = files.with_columns(
+        stars=pl.lit(0, pl.Int64),
+        forks=pl.lit(0, pl.Int64),
+        repository_license=pl.lit(None, pl.String),
+        declared_licenses=pl.lit(None, pl.List(pl.String)),
+        declared_license_type=pl.lit(None, pl.String),
+    )
     files = runtime.signals.attach(language.LANGUAGE, files, "ingest")
     stored = runtime.store(repositories=repositories, ingested_files=files)
     return Entry(files=stored, summary={"repositories": repositories.height, **_counts(files)})
