@@ -21,8 +21,8 @@ $(BIN)/uv:
 	touch $@
 
 demo: install
-	$(BIN)/python examples/installed_packages.py .demo
-	$(BIN)/stack2 run --config examples/demo.yaml
+	$(BIN)/python examples/installed_packages.py .demo/repositories
+	$(BIN)/stack2 run --config examples/demo.yaml --out .demo/workspace
 
 test: install
 	$(BIN)/pytest

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import warnings
 from collections.abc import Generator
 from contextlib import closing, suppress
 from typing import Any
@@ -16,6 +17,8 @@ from stack2_assets.errors import UserError
 from stack2_assets.storage.runtime import Runtime
 from stack2_assets.tokens import models
 from stack2_training.runs import StepRecord, read_result
+
+warnings.filterwarnings("ignore", "Function `PipesMessageReader", dg.PreviewWarning)
 
 _POLL_SECONDS = 0.5
 _OBSERVATIONS = 50

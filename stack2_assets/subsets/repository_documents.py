@@ -13,9 +13,8 @@ from stack2_assets.storage import schemas, tables
 from stack2_assets.storage.runtime import Runtime, Step
 from stack2_assets.storage.sharding import hash_shards
 from stack2_assets.storage.workspace import Entry
-from stack2_assets.subsets import source_code
-from stack2_assets.tokens import fim
-from stack2_assets.tokens.sentinels import END_OF_TEXT, Segments
+from stack2_assets.subsets import fim, source_code
+from stack2_assets.subsets.sentinels import END_OF_TEXT, Segments
 
 _VERSION = 1
 # Holding out a repository larger than this share of the corpus would cost too much training data.

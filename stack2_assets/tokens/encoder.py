@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer, pre_tokenizers
 
 from stack2_assets.errors import UserError
-from stack2_assets.tokens import sentinels
+from stack2_assets.subsets import sentinels
 from stack2_assets.tokens.bpe import FastBpe
 
 _BPE_OPTIONS = (

@@ -12,11 +12,11 @@ from stack2_assets.hashing import draw, fingerprint, fingerprint_files
 from stack2_assets.storage import tables
 from stack2_assets.storage.runtime import Runtime, Step
 from stack2_assets.storage.workspace import Entry
+from stack2_assets.subsets import sentinels
 from stack2_assets.subsets.repository_documents import DOCUMENTS
+from stack2_assets.subsets.sentinels import END_OF_TEXT, SENTINELS
 from stack2_assets.text import read_text
-from stack2_assets.tokens import sentinels
 from stack2_assets.tokens.encoder import starcoder2_pre_tokenizer
-from stack2_assets.tokens.sentinels import END_OF_TEXT, SENTINELS
 
 _RETRAIN_GROWTH = 10
 

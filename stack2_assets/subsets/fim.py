@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 
-from stack2_assets.tokens.sentinels import Segments
+from stack2_assets.subsets.sentinels import Segments
 
 
 def _cut(chunk: Segments, text: str, share: float) -> int:
