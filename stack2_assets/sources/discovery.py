@@ -25,17 +25,24 @@ def printable(text: str | Path) -> str:
     return os.fsencode(text).decode(errors="backslashreplace")
 
 
+def _in_workspace(path: Path) -> bool:
+    real = path.resolve()
+    return any(map(folders.is_workspace, (real, *real.parents)))
+
+
 def expand(source: str) -> tuple[list[Path], Path | None]:
     """The folders that a source names, and for a glob the folder that names start below."""
     path = Path(source)
     if path.is_dir():
-        if any(folders.is_workspace(folder) for folder in (path, *path.parents)):
+        if _in_workspace(path):
             raise UserError(f"{source} is part of a workspace, which is never ingested")
         return [path], None
     if path.exists():
         raise UserError(f"{source} is a file; name a repository or a folder")
     matches = [Path(match) for match in sorted(glob.glob(source))]  # noqa: PTH207
-    found = [match for match in matches if match.is_dir() and not folders.is_workspace(match)]
+    found = [match for match in matches if match.is_dir() and not _in_workspace(match)]
+    if not found and any(map(_in_workspace, matches)):
+        raise UserError(f"{source} is part of a workspace, which is never ingested")
     if not found:
         raise UserError(f"{source} does not exist")
     return found, Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))

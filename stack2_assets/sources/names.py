@@ -8,7 +8,9 @@ import polars as pl
 
 from stack2_assets.errors import UserError
 
-_URL = re.compile(r"[a-z][a-z0-9+.-]*://(?:[^/]*@)?([^/:@]+)(?::\d*)?/+([^?#]*)", re.IGNORECASE)
+# People paste passwords unescaped, slashes and all.
+USER_INFO = r"(?:[^/]*|[^/:]*:[^@]*)@"
+_URL = re.compile(rf"(?i)[a-z][a-z0-9+.-]*://(?:{USER_INFO})?([^/:@]+)(?::\d*)?/+([^?#]*)")
 _SCP = re.compile(r"(?:[^/]*@)?([^/:@\\]{2,}):/*([^/].*)")
 _HOST_AND_PATH = re.compile(r"((?:[\w-]+\.)+(?:com|org|net|io|ht|dev))/(.+)", re.IGNORECASE)
 _WEB_PAGE = re.compile(r"^([^/]+/.+?)/(?:-|tree|blob|issues|pulls?|commits?)(?:/.*)?$")
