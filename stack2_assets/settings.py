@@ -63,8 +63,8 @@ class Settings(BaseModel):
         source, sources = _locate(path, Path.cwd()), self._sources()
         if source not in sources:
             raise UserError(f"{source} is not a source; they are: {', '.join(sources) or 'none'}")
-        for listed in (self.added_sources, self.values.get(REPOSITORIES, [])):
-            listed[:] = [other for other in listed if other != source]
+        self.added_sources = [other for other in self.added_sources if other != source]
+        self.values[REPOSITORIES] = [s for s in self.values.get(REPOSITORIES, []) if s != source]
 
     def _sources(self) -> list[str]:
         return list(dict.fromkeys([*self.values.get(REPOSITORIES, []), *self.added_sources]))
@@ -148,9 +148,22 @@ def _locate(path: str, base: Path) -> str:
     return os.path.normpath(base / Path(path).expanduser())
 
 
+class _Loader(yaml.SafeLoader):
+    """YAML would silently keep only the last of two sections with one name."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = []
+        for key, _ in node.value:
+            if key.value in seen:
+                problem = f"{key.value} appears twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.append(key.value)
+        return super().construct_mapping(node, deep)
+
+
 def _parse(text: str, origin: str) -> Any:
     try:
-        return yaml.safe_load(text)
+        return yaml.load(text, _Loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
