@@ -5,7 +5,7 @@ BIN := .venv/bin
 # uv does not read pip's settings, so pass on the two that choose where packages come from.
 UV_SOURCES := $(addprefix --find-links ,$(PIP_FIND_LINKS)) $(addprefix --default-index ,$(PIP_INDEX_URL))
 
-.PHONY: install demo test lint lock
+.PHONY: bench install demo test lint lock
 
 install: .venv/installed
 
@@ -26,6 +26,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest
+
+bench: install
+	$(BIN)/python -m benchmarks $(CORPUS) $(TOKENIZER) $(if $(JOBS),--jobs $(JOBS))
 
 lint: install
 	$(BIN)/ruff check .
