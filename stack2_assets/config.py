@@ -42,6 +42,11 @@ class Filters(Section):
     skip: Names = Field((), description="Rules to switch off, by their reason in the ledger.")
     exclude: Names = Field((), description="More languages (Rust) or extensions (.rs) to drop.")
     include: Names = Field((), description="Languages or extensions to keep, despite the paper.")
+    syntax: Names = Field((), description="Languages whose files must parse, or all.")
+    sql: dict[str, str] = Field(
+        {}, description="Your rules, as reason: SQL condition for dropping."
+    )
+    python: Names = Field((), description="Your rules, as FILE.py:FUNCTION(text, path, language).")
     min_bytes: Count = Field(100, description="Smallest file (our choice).")
     max_bytes: Count = Field(2**20, description="Largest file (our choice).")
     max_lines: Count = Field(100_000, description="Most lines in a file.")
@@ -54,6 +59,15 @@ class Filters(Section):
     max_encoded_share: Share = Field(0.5, description="Largest share of such runs.")
     min_visible_chars: Count = Field(100, description="Least visible text in HTML.")
     min_visible_share: Share = Field(0.2, description="Least share of visible text in HTML.")
+
+
+class Malware(Section):
+    scan: Literal["auto", "always", "never"] = Field(
+        "auto", description="auto scans wherever ClamAV is installed; always fails without it."
+    )
+    clamd: str | None = Field(None, description="The socket's path, or HOST:PORT, of a clamd.")
+    signatures: Names = Field((), description="More signature files or folders, for clamscan.")
+    ignore: Names = Field((), description="Signatures that drop nothing; * matches any text.")
 
 
 class Decontamination(Section):
@@ -74,6 +88,9 @@ class Dedup(Section):
 
 class Redaction(Section):
     enabled: bool = Field(True, description="Replace emails, names, keys, passwords and IPs.")
+    model: str | None = Field(
+        None, description="A token-classification model (hub name or folder) to add to the rules."
+    )
 
 
 class Documents(Section):
@@ -95,6 +112,7 @@ class Config(Section):
     sources: Sources = Sources()
     licenses: Licenses = Licenses()
     filters: Filters = Filters()
+    malware: Malware = Malware()
     decontamination: Decontamination = Decontamination()
     dedup: Dedup = Dedup()
     redaction: Redaction = Redaction()

@@ -16,8 +16,14 @@ from stack2_assets.text import read_text
 DEFAULT_FILE = Path("stack2.yaml")
 REPOSITORIES = "sources.repositories"
 # Their relative paths are made absolute at once, since later runs may start anywhere.
-_PATH_KEYS = {REPOSITORIES, "decontamination.benchmarks"}
-_PATH_OR_NAME_KEYS = {"tokenizer.source", "training.init_from", "training.resume_from"}
+_PATH_KEYS = {REPOSITORIES, "decontamination.benchmarks", "filters.python", "malware.signatures"}
+_PATH_OR_NAME_KEYS = {
+    "tokenizer.source",
+    "redaction.model",
+    "malware.clamd",
+    "training.init_from",
+    "training.resume_from",
+}
 
 
 class Settings(BaseModel):

@@ -33,7 +33,7 @@ ORIGIN = Signal(
 def partition_key(language: str | None) -> str:
     if language is None:
         return OTHER_PARTITION
-    spelled = language.lower().replace("+", " plus").replace("#", " sharp").replace("*", " star")
+    spelled = language.lower().replace("+", " plus ").replace("#", " sharp ").replace("*", " star ")
     return "-".join(re.findall("[a-z0-9]+", spelled))
 
 

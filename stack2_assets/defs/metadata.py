@@ -31,7 +31,8 @@ def partition(runtime: Runtime, name: str, entry: Entry, schema: pl.Schema) -> d
     return {
         "dagster/partition_row_count": summary["rows"],
         "bytes": summary["bytes"],
-        "redactions": summary["redactions"],
+        "files_redacted": summary["files_redacted"],
+        "malware_scanned": summary["malware_scanned"],
         "dropped": sum(drop[2] for drop in summary["drops"]),
         "drops_by_reason": dg.MetadataValue.md(table if drops else "None"),
         "dagster/column_schema": table_schema(schema),

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar, cast
 
 import polars as pl
 from rich.progress import Progress
@@ -16,6 +17,9 @@ from stack2_assets.storage.executor import Executor, available_cores
 from stack2_assets.storage.signals import Signals
 from stack2_assets.storage.workspace import Entry, Workspace
 
+Setting = TypeVar("Setting")
+Answer = TypeVar("Answer")
+
 
 @dataclass(frozen=True)
 class Runtime:
@@ -25,6 +29,13 @@ class Runtime:
     progress: Progress
     # The entries that this run has built, as opposed to found up to date.
     built: list[str] = field(default_factory=list)
+    _answers: dict[object, object] = field(default_factory=dict)
+
+    def once(self, function: Callable[[Setting], Answer], setting: Setting) -> Answer:
+        """Ask the outside world once in a run, so that all steps see the same answer."""
+        if (function, setting) not in self._answers:
+            self._answers[function, setting] = function(setting)
+        return cast(Answer, self._answers[function, setting])
 
     @property
     def blobs(self) -> BlobStore:

@@ -35,6 +35,18 @@ LEDGER = pl.Schema(
     }
 )
 
+# What `filters.sql` rules can use: one row for each file that reached the rules on its text.
+FILE_SIGNALS = pl.Schema(
+    {
+        **dict.fromkeys(["record_id", "repo", "path", "language", "license_type"], pl.String()),
+        **dict.fromkeys(["stars", "forks", "bytes", "chars", "lines"], pl.Int64()),
+        **dict.fromkeys(["max_line_chars", "max_encoded_run_chars", "visible_chars"], pl.Int64()),
+        **dict.fromkeys(["mean_line_chars", "alpha_share", "alphanumeric_share"], pl.Float64()),
+        "encoded_share": pl.Float64(),
+        **dict.fromkeys(["generated", "generated_notice", "vendored"], pl.Boolean()),
+    }
+)
+
 # `content` is rendered for people. `sentinel_offsets` gives the byte offsets in it at which a
 # real sentinel starts: the same characters anywhere else are ordinary text.
 _SEGMENTS = {"content": pl.String(), "sentinel_offsets": pl.List(pl.Int64())}
@@ -54,6 +66,7 @@ SOURCE_CODE = pl.Schema(
         "bytes": pl.Int64(),
         "redactions": pl.List(pl.String()),
         "detectors": pl.List(pl.String()),
+        "malware_scan": pl.String(),
         "shard_key": pl.UInt64(),
         **_SEGMENTS,
     }
@@ -120,6 +133,7 @@ CHECKPOINTS = pl.Schema(
 VIEWS = {
     "repositories": REPOSITORIES,
     "ledger": LEDGER,
+    "file_signals": FILE_SIGNALS,
     "source_code": SOURCE_CODE,
     "repository_documents": DOCUMENTS,
     "token_shards": TOKEN_SHARDS,

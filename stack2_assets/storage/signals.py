@@ -1,8 +1,8 @@
 """Signals: what a costly look at a text found, cached under exactly what it depends on."""
 
 import uuid
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,15 +22,17 @@ class Signal:
 
     `version` holds all else that the result depends on: a number to raise when the code changes,
     a library's version, settings. The cache key is the blob and the arguments, unless `keys` says
-    that other columns already determine the result.
+    that other columns already determine the result. A `batched` signal's `measure` takes the list
+    of a shard's texts instead, and gives a list of such results.
     """
 
     name: str
     version: object
-    measure: Callable[..., tuple[Any, ...]]
+    measure: Callable[..., Sequence[Any]]
     columns: Mapping[str, pl.DataType]
     arguments: tuple[str, ...] = ()
-    keys: tuple[str, ...] = field(default=())
+    keys: tuple[str, ...] = ()
+    batched: bool = False
 
     @property
     def fingerprint(self) -> str:
@@ -56,7 +58,9 @@ class Signals:
         folder = self.folder / f"{signal.name}-{signal.fingerprint[:16]}"
         keys, schema = signal.key_columns, signal.schema(rows)
         wanted = rows.select(*dict.fromkeys([*keys, "blob", *signal.arguments])).unique(keys).lazy()
-        missing = wanted.join(tables.scan_packs(folder, schema), on=keys, how="anti").collect()
+        missing = wanted.join(
+            tables.scan_packs(folder, schema), on=keys, how="anti", nulls_equal=True
+        ).collect()
         failures = [missing.clear().select(*keys, failure=pl.lit("", pl.String))]
         if missing.height:
             located = self.blobs.locate(missing).sort("pack", "offset")
@@ -65,7 +69,9 @@ class Signals:
                 partial(_measure_shard, signal, self.blobs, folder),
                 batches(located, "text_bytes", self.shard_bytes),
             )
-        values = tables.scan_packs(folder, schema).join(wanted, on=keys, how="semi")
+        values = tables.scan_packs(folder, schema).join(
+            wanted, on=keys, how="semi", nulls_equal=True
+        )
         return values, pl.concat(failures)
 
     def join(self, signal: Signal, rows: pl.DataFrame, where: pl.Expr) -> pl.DataFrame:
@@ -73,7 +79,7 @@ class Signals:
         values, failures = self.measure(signal, rows.filter(where))
         keys = signal.key_columns
         found = pl.concat([values.unique(keys).collect(), failures], how="diagonal")
-        joined = rows.join(found, on=keys, how="left", maintain_order="left")
+        joined = rows.join(found, on=keys, how="left", nulls_equal=True, maintain_order="left")
         # Another row with the same key may have been measured. That must not show on this one.
         return joined.with_columns(
             pl.when(where).then(pl.col(name)).alias(name) for name in (*signal.columns, "failure")
@@ -102,12 +108,17 @@ def _measure_shard(
 ) -> pl.DataFrame:
     measured, failed = [], []
     keys = rows.select(signal.key_columns)
-    arguments = rows.select("blob", *signal.arguments).iter_rows()
-    for key, (_, *values), text in zip(keys.iter_rows(), arguments, blobs.texts(rows), strict=True):
-        try:
-            measured.append((*key, *signal.measure(text, *values)))
-        except MeasurementError as error:
-            failed.append((*key, f"{signal.name}: {error}"))
+    if signal.batched:
+        results = zip(keys.iter_rows(), signal.measure(list(blobs.texts(rows))), strict=True)
+        measured = [(*key, *values) for key, values in results]
+    else:
+        arguments = rows.select("blob", *signal.arguments).iter_rows()
+        inputs = zip(keys.iter_rows(), arguments, blobs.texts(rows), strict=True)
+        for key, (_, *values), text in inputs:
+            try:
+                measured.append((*key, *signal.measure(text, *values)))
+            except MeasurementError as error:
+                failed.append((*key, f"{signal.name}: {error}"))
     if measured:
         pack = pl.DataFrame(measured, signal.schema(rows), orient="row")
         tables.write_parquet(folder / f"{uuid.uuid4().hex}.parquet", pack)

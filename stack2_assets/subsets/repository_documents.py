@@ -114,7 +114,7 @@ def _write_shard(root: Path, layout: Format, shard: tuple[str, pl.DataFrame]) ->
 def _plan(runtime: Runtime) -> pl.DataFrame:
     """Each kept file without its text: where it lies, and which split it belongs to."""
     root, config = runtime.workspace.root, runtime.config
-    columns = ["record_id", "host", "repo", "swhid", "bytes", "redactions", "shard_key"]
+    columns = ["record_id", "host", "repo", "swhid", "bytes", "shard_key"]
     parts = [
         tables.scan([root / path]).select(*columns, file=pl.lit(path))
         for path in _source_files(runtime)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from stack2_assets.curation import language, opt_out
+from stack2_assets.curation import language, malware, opt_out
 from stack2_assets.curation.decontamination import screen as decontamination
 from stack2_assets.curation.dedup import exact
 from stack2_assets.curation.filters import rules as filters
@@ -59,9 +59,9 @@ def _license(runtime: Runtime) -> Entry:
 
 def _unique_inputs(runtime: Runtime) -> object:
     return (
-        1,
-        filters.VERSION,
-        runtime.config.filters,
+        2,
+        filters.inputs(runtime.config.filters),
+        malware.inputs(runtime),
         decontamination.inputs(runtime.config.decontamination),
         LICENSED_FILES.current(runtime).fingerprint,
     )
@@ -71,7 +71,8 @@ def _screen(runtime: Runtime) -> Entry:
     config, signals = runtime.config, runtime.signals
     filters.check(config.filters)
     files = runtime.read(LICENSED_FILES.current(runtime), "licensed_files")
-    files = filters.apply(signals, files, config.filters)
+    files, measured = filters.apply(signals, files, config.filters)
+    files = malware.apply(runtime, files)
     files = decontamination.apply(signals, files, config.decontamination)
     files = exact.drop_duplicates(files)
     # A copy goes with its survivor, whatever its own extension: near-dedup may replace that one.
@@ -83,6 +84,7 @@ def _screen(runtime: Runtime) -> Entry:
         f"unique_files/{key}": [tables.store_table(runtime.workspace.root, "unique_files", rows)]
         for (key,), rows in sorted(partitions.items())
     }
+    stored |= runtime.store(file_signals=measured)
     summary = {**_counts(files), "languages": len(partitions)}
     return Entry(files=stored, summary=summary, retry=ledger.has_failures(files))
 

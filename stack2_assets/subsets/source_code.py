@@ -7,8 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from stack2_assets.curation.dedup import near
-from stack2_assets.curation.redaction import rules as redaction
-from stack2_assets.curation.redaction import spans
+from stack2_assets.curation.malware import NOT_SCANNED
+from stack2_assets.curation.redaction import detect, spans
 from stack2_assets.errors import UserError
 from stack2_assets.hashing import fingerprint
 from stack2_assets.storage import ledger, schemas, tables
@@ -20,25 +20,34 @@ from stack2_assets.subsets import preview
 from stack2_assets.subsets.repository_files import UNIQUE_FILES
 
 NAME = "source_code"
-_VERSION = (1, near.VERSION, redaction.RULES.fingerprint)
+_VERSION = 2
 # Small groups let a reader take one range of repositories without the rest of the shard.
 _ROWS_PER_GROUP = 256
-_DESCRIPTIVE = [name for name in schemas.SOURCE_CODE if name not in ("content", "sentinel_offsets")]
+_REDACTED = pl.Schema(
+    {
+        "content": pl.Binary(),
+        "sentinel_offsets": pl.List(pl.Int64),
+        "redactions": pl.List(pl.String),
+    }
+)
+_DESCRIPTIVE = [name for name in schemas.SOURCE_CODE if name not in _REDACTED]
 
 
 def _input_files(runtime: Runtime) -> dict[str, str]:
     tables_by_key = UNIQUE_FILES.current(runtime).files.items()
-    return {table.partition("/")[2]: paths[0] for table, paths in tables_by_key}
+    return {table.partition("/")[2]: paths[0] for table, paths in tables_by_key if "/" in table}
 
 
 def _inputs(runtime: Runtime, input_file: str) -> str:
     config = runtime.config
-    return fingerprint(_VERSION, config.dedup, config.redaction, config.shard_bytes, input_file)
+    return fingerprint(
+        text_version(runtime), near.VERSION, config.dedup, config.shard_bytes, input_file
+    )
 
 
 def text_version(runtime: Runtime) -> object:
     """All that a kept file's `content` depends on, besides its blob and its path."""
-    return _VERSION, runtime.config.redaction
+    return _VERSION, detect.version(runtime)
 
 
 def up_to_date(runtime: Runtime) -> dict[str, Entry | None]:
@@ -74,17 +83,9 @@ def build(runtime: Runtime, keys: Collection[str]) -> dict[str, Entry]:
 
 
 def _curate(runtime: Runtime, files: pl.DataFrame) -> pl.DataFrame:
-    config, signals = runtime.config, runtime.signals
-    if config.dedup.near:
-        files = near.drop_duplicates(signals, files, config.dedup.threshold)
-    files = files.with_columns(syntax=redaction.SYNTAX)
-    files = signals.attach(redaction.RULES, files, "filter", config.redaction.enabled)
-    return files.with_columns(
-        pl.col("spans").fill_null([]),
-        detectors=pl.lit(["rules"] if config.redaction.enabled else [], pl.List(pl.String)),
-        subset=pl.lit(NAME),
-        kept=ledger.ALIVE,
-    ).with_columns(redactions=pl.col("spans").list.eval(pl.element().struct.field("kind")))
+    if runtime.config.dedup.near:
+        files = near.drop_duplicates(runtime.signals, files, runtime.config.dedup.threshold)
+    return detect.find_spans(runtime, files).with_columns(subset=pl.lit(NAME), kept=ledger.ALIVE)
 
 
 def _build(runtime: Runtime, inputs: dict[str, str]) -> dict[str, Entry]:
@@ -124,13 +125,11 @@ def _shard_path(key: str, rows: pl.DataFrame) -> str:
 
 def _write(root: Path, blobs: BlobStore, shards: list[tuple[str, pl.DataFrame]]) -> None:
     for path, rows in shards:
-        redacted = [
-            spans.replace(text, [spans.Span(**span) for span in found])
-            for text, found in zip(blobs.texts(rows), rows["spans"].to_list(), strict=True)
-        ]
-        segments = pl.DataFrame(
-            redacted, {"content": pl.Binary, "sentinel_offsets": pl.List(pl.Int64)}, orient="row"
-        )
+        redacted = []
+        for text, found in zip(blobs.texts(rows), rows["spans"].to_list(), strict=True):
+            merged = spans.merge(text, (spans.Span(**span) for span in found))
+            redacted.append((*spans.replace(text, merged), [span.kind for span in merged]))
+        segments = pl.DataFrame(redacted, _REDACTED, orient="row")
         table = tables.conform(rows.hstack(segments), schemas.SOURCE_CODE)
         tables.write_parquet(root / path, table, _ROWS_PER_GROUP)
 
@@ -141,6 +140,7 @@ def _summary(rows: pl.DataFrame) -> dict[str, object]:
     return {
         "rows": kept.height,
         "bytes": kept["bytes"].sum(),
-        "redactions": kept["redactions"].list.len().sum(),
+        "files_redacted": (kept["spans"].list.len() > 0).sum(),
+        "malware_scanned": (kept["malware_scan"] != NOT_SCANNED).sum(),
         "drops": [list(row) for row in drops.sort("stage", "reason").iter_rows()],
     }

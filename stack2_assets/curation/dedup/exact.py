@@ -8,11 +8,11 @@ _LICENSE_ORDER = {"permissive": 0, "own": 0, "no_license": 1}
 
 
 def by_rank(records: pl.DataFrame) -> pl.DataFrame:
-    """Best first: by licence, then not vendored, recent, and lastly by id."""
+    """Best first: by licence, then not vendored, stars, forks, recency, and lastly by id."""
     license_rank = pl.col("license_type").replace_strict(_LICENSE_ORDER, default=2)
     return records.sort(
-        [license_rank, "vendored", "committed_at", "record_id"],
-        descending=[False, False, True, False],
+        [license_rank, "vendored", "stars", "forks", "committed_at", "record_id"],
+        descending=[False, False, True, True, True, False],
         nulls_last=True,
     )
 

@@ -6,13 +6,12 @@ import polars as pl
 
 from stack2_assets.config import Filters
 from stack2_assets.curation import lists
+from stack2_assets.curation.filters import custom, syntax
 from stack2_assets.curation.filters.statistics import STATISTICS, VISIBLE_TEXT
 from stack2_assets.curation.language import ORIGIN
 from stack2_assets.errors import UserError
-from stack2_assets.storage import ledger
+from stack2_assets.storage import ledger, schemas, tables
 from stack2_assets.storage.signals import Signals
-
-VERSION = (1, ORIGIN.fingerprint, STATISTICS.fingerprint, VISIBLE_TEXT.fingerprint)
 
 _LONG_LINE_LANGUAGES = [
     "HTML",
@@ -76,6 +75,7 @@ def name_rules(settings: Filters) -> list[Rule]:
         Rule("excluded_extension", filtered & pair.is_in(lists.load("excluded-extensions"))),
         Rule("text_file_name", filtered & _LANGUAGE.eq("Text") & ~is_prose),
         Rule("dependency_folder", folder.is_not_null(), folder),
+        Rule("minified", _NAME.str.contains(r"[.-]min\.([cm]?js|css)$")),
         _below("too_small", "text_bytes", settings.min_bytes),
         _above("too_large", "text_bytes", settings.max_bytes),
     ]
@@ -107,7 +107,14 @@ def text_rules(settings: Filters) -> list[Rule]:
     ]
 
 
+def inputs(settings: Filters) -> object:
+    signals = [ORIGIN, STATISTICS, VISIBLE_TEXT, syntax.signal(settings.syntax)]
+    return 2, [signal.fingerprint for signal in signals], settings, custom.versions(settings)
+
+
 def check(settings: Filters) -> None:
+    syntax.languages(settings.syntax)
+    custom.check(settings)
     known = dict.fromkeys(rule.reason for rule in [*name_rules(settings), *text_rules(settings)])
     for reason in settings.skip:
         if reason not in known:
@@ -123,12 +130,24 @@ def enforce(records: pl.DataFrame, rules: list[Rule], settings: Filters) -> pl.D
     return records
 
 
-def apply(signals: Signals, records: pl.DataFrame, settings: Filters) -> pl.DataFrame:
-    """Drop the files that break a rule. Adds `vendored`, by which duplicates are ranked."""
+def apply(
+    signals: Signals, records: pl.DataFrame, settings: Filters
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Drop the files that break a rule, and add `vendored`. Also gives the signals measured."""
     columns = records.columns
     records = enforce(records, name_rules(settings), settings)
     records = signals.attach(ORIGIN, records, "filter")
     records = signals.attach(STATISTICS, records, "filter")
     records = signals.attach(VISIBLE_TEXT, records, "filter", _LANGUAGE.eq("HTML"))
+    measured = tables.conform(records.filter(ledger.ALIVE), schemas.FILE_SIGNALS)
     records = records.with_columns(visible_share=pl.col("visible_chars") / pl.col("chars"))
-    return enforce(records, text_rules(settings), settings).select(*columns, "vendored")
+    records = enforce(records, text_rules(settings), settings)
+    if parsed := syntax.languages(settings.syntax):
+        records = signals.attach(
+            syntax.signal(settings.syntax), records, "filter", _LANGUAGE.is_in(parsed)
+        )
+        line = pl.col("syntax_error_line")
+        records = ledger.drop(
+            records, line.is_not_null(), "filter", "syntax_error", pl.format("line {}", line)
+        )
+    return custom.apply(signals, records, settings).select(*columns, "vendored"), measured

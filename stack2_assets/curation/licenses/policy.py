@@ -1,11 +1,12 @@
 """From licences found to a file's licence type, and from that to a verdict."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import polars as pl
-from license_expression import OR, LicenseWithExceptionSymbol, Licensing
+from license_expression import OR, ExpressionError, LicenseWithExceptionSymbol, Licensing
 
 from stack2_assets.config import LicensePolicy
 from stack2_assets.curation import lists
@@ -15,6 +16,7 @@ PERMISSIVE_IDS = frozenset(lists.load("permissive-license-ids"))
 IGNORED_IDS = frozenset(lists.load("ignored-license-ids"))
 # "See the licence file": harmless beside a permissive licence, a warning on its own.
 _REFERENCE_ID = "LicenseRef-scancode-unknown-license-reference"
+_BY_LOWER_CASE = {key.lower(): key for key in sorted(PERMISSIVE_IDS | IGNORED_IDS)}
 _EVIDENCE_ITEMS = 3
 _LICENSING = Licensing()
 
@@ -23,8 +25,12 @@ class Finding(NamedTuple):
     expression: str
     copyleft: tuple[str, ...]
     path: str
-    first_line: int
-    last_line: int
+    first_line: int = 0
+    last_line: int = 0
+
+    def __str__(self) -> str:
+        lines = f":{self.first_line}-{self.last_line}" if self.first_line else ""
+        return f"{self.expression} in {self.path}{lines}"
 
 
 class Verdict(NamedTuple):
@@ -55,6 +61,25 @@ def _avoids(expression: str, refused: frozenset[str]) -> bool:
     return _satisfied(_LICENSING.parse(expression, simple=True), lambda key: key not in refused)
 
 
+@cache
+def from_label(label: str, where: str) -> Finding:
+    """A licence that a host or a table declares. One not understood is not permissive."""
+    if label.strip().lower() in ("noassertion", "other"):
+        return Finding(_REFERENCE_ID, (), where)
+    spelled = re.sub(r"[\w.+-]+", lambda word: _BY_LOWER_CASE.get(word[0].lower(), word[0]), label)
+    try:
+        ids = _ids(spelled)
+    except (ExpressionError, IndexError):
+        ids = frozenset()
+    if not ids:
+        spelled = re.sub(r"[^\w.]+", "-", label)
+        ids = frozenset([spelled])
+    binding = (
+        key for key in ids - PERMISSIVE_IDS if not re.search("(?i)proprietary|commercial$", key)
+    )
+    return Finding(spelled, tuple(sorted(binding)), where)
+
+
 def _is_harmless(finding: Finding) -> bool:
     refused = _ids(finding.expression) - PERMISSIVE_IDS - IGNORED_IDS - {_REFERENCE_ID}
     return _avoids(finding.expression, refused)
@@ -72,10 +97,7 @@ def judge(findings: Sequence[Finding], own: bool = False) -> Verdict:
     else:
         license_type = "non_permissive" if offending or _REFERENCE_ID in ids else "no_license"
     cited = {(each.path, each.expression): each for each in reversed(offending or findings)}
-    evidence = "; ".join(
-        f"{each.expression} in {each.path}:{each.first_line}-{each.last_line}"
-        for each in list(cited.values())[::-1][:_EVIDENCE_ITEMS]
-    )
+    evidence = "; ".join(map(str, list(cited.values())[::-1][:_EVIDENCE_ITEMS]))
     return Verdict(license_type, sorted(ids - IGNORED_IDS - {_REFERENCE_ID}), evidence or None)
 
 

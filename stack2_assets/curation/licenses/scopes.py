@@ -3,14 +3,14 @@
 import posixpath
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import polars as pl
 
 from stack2_assets.curation import lists
 from stack2_assets.curation.licenses.passages import HEADER_LINES, PASSAGES
-from stack2_assets.curation.licenses.policy import Finding, Verdict, judge
+from stack2_assets.curation.licenses.policy import Finding, Verdict, from_label, judge
 from stack2_assets.curation.licenses.scancode import SCAN
 from stack2_assets.sources import names
 from stack2_assets.storage import ledger
@@ -18,7 +18,7 @@ from stack2_assets.storage.executor import Executor
 from stack2_assets.storage.runtime import Runtime
 from stack2_assets.storage.signals import Signals
 
-VERSION = (1, PASSAGES.fingerprint, SCAN.fingerprint)
+VERSION = (2, PASSAGES.fingerprint, SCAN.fingerprint)
 _SCAN_SHARD_BYTES = 2**20
 
 _NAME = pl.col("path").str.extract("([^/]*)$")
@@ -36,7 +36,7 @@ _VERDICTS = pl.Schema(
 @dataclass(frozen=True)
 class _Evidence:
     findings: tuple[Finding, ...] = ()
-    failures: tuple[str, ...] = field(default=())
+    failures: tuple[str, ...] = ()
 
     def __add__(self, other: "_Evidence") -> "_Evidence":
         return _Evidence(self.findings + other.findings, self.failures + other.failures)
@@ -48,44 +48,85 @@ class _Evidence:
         return verdict
 
 
+class _Folders:
+    """What each folder inherits: a licence file covers its folder and everything below."""
+
+    def __init__(self) -> None:
+        self.stated: dict[tuple[str, str, str], _Evidence] = defaultdict(_Evidence)
+        self.inherited = cache(self._inherited)
+
+    def _inherited(self, host: str, repo: str, folder: str) -> _Evidence:
+        above = self.inherited(host, repo, posixpath.dirname(folder)) if folder else _Evidence()
+        return self.stated.get((host, repo, folder), _Evidence()) + above
+
+
+def _folders(signals: Signals, scanner: Signals, records: pl.DataFrame) -> _Folders:
+    folders, vouched_for = _Folders(), []
+    labelled = records.filter(ledger.ALIVE, pl.col("repository_license").str.strip_chars() != "")
+    for host, repo, text in (
+        labelled.select("host", "repo", "repository_license").unique().sort(pl.all()).iter_rows()
+    ):
+        label = _Evidence((from_label(text, "the repository's label"),))
+        folders.stated[host, repo, ""] += label
+        if label.verdict(own=False).license_type == "permissive":
+            vouched_for.append(f"{host}/{repo}")
+    # As in the paper, a permissive label outweighs what the top README happens to mention.
+    is_top_prose = (pl.col("role") == "license_like") & ~pl.col("path").str.contains("/")
+    outweighed = (
+        is_top_prose
+        & _NAME.str.contains("(?i)readme")
+        & pl.format("{}/{}", "host", "repo").is_in(vouched_for)
+    )
+    files = _license_files(records).filter(~outweighed)
+    stated = _scan(signals, scanner, files.filter(pl.col("blob").is_not_null()))
+    columns = ["record_id", "host", "repo", "path", "blob", "reason"]
+    for record, host, repo, path, blob, reason in files.select(columns).iter_rows():
+        unread = _Evidence(failures=(f"{path} cannot be read ({reason})",))
+        folders.stated[host, repo, posixpath.dirname(path)] += stated[record] if blob else unread
+    return folders
+
+
+def _declared(files: pl.DataFrame) -> dict[str, _Evidence]:
+    """The licences that a source's table gives for single files."""
+    declaring = files.filter(pl.col("declared_licenses").list.len() > 0)
+    return {
+        record: _Evidence(
+            tuple(from_label(label, "the source's table") for label in labels if label)
+        )
+        for record, labels in declaring.select("record_id", "declared_licenses").iter_rows()
+    }
+
+
 def label(runtime: Runtime, records: pl.DataFrame) -> pl.DataFrame:
     """Add `license_type`, `licenses` and `license_evidence` to the living records."""
     own = names.covering_name([names.normalize(name) for name in runtime.config.licenses.own])
     files = records.filter(ledger.ALIVE).select(
-        "record_id", "host", "repo", "path", "blob", own=own.is_not_null()
+        "record_id", "host", "repo", "path", "blob", "declared_licenses", own=own.is_not_null()
     )
+    places = files.select("host", "repo", pl.col("path").str.replace("/?[^/]*$", ""), "own").rows()
     with closing(Executor(1, runtime.progress, isolated=True)) as process:
         scanner = replace(runtime.signals, executor=process, shard_bytes=_SCAN_SHARD_BYTES)
-        license_files = _license_files(records)
-        stated = _scan(runtime.signals, scanner, license_files.filter(pl.col("blob").is_not_null()))
-        by_folder: dict[tuple[str, str, str], _Evidence] = defaultdict(_Evidence)
-        columns = ["record_id", "host", "repo", "path", "blob", "reason"]
-        for record, host, repo, path, blob, reason in license_files.select(columns).iter_rows():
-            unread = _Evidence(failures=(f"{path} cannot be read ({reason})",))
-            by_folder[host, repo, posixpath.dirname(path)] += stated[record] if blob else unread
-
-        @cache
-        def inherited(host: str, repo: str, folder: str) -> _Evidence:
-            above = inherited(host, repo, posixpath.dirname(folder)) if folder else _Evidence()
-            return by_folder.get((host, repo, folder), _Evidence()) + above
-
-        @cache
-        def folder_verdict(host: str, repo: str, folder: str, is_own: bool) -> Verdict:
-            return inherited(host, repo, folder).verdict(is_own)
-
-        places = files.select(
-            "host", "repo", pl.col("path").str.replace("/?[^/]*$", ""), "own"
-        ).rows()
-        verdicts = [folder_verdict(*place) for place in places]
+        inherited = _folders(runtime.signals, scanner, records).inherited
+        by_place = {place: inherited(*place[:3]).verdict(place[3]) for place in set(places)}
+        verdicts = [by_place[place] for place in places]
         # A notice cannot rescue a file from its folder's licence, so those files need no scan.
         kinds = pl.Series([verdict.license_type for verdict in verdicts], dtype=pl.String)
         sources = files.with_columns(role=pl.lit("source"), thorough=kinds == "no_license")
-        noticed = _scan(runtime.signals, scanner, sources.filter(kinds != "non_permissive"))
-    for row, (record, (*folder, is_own)) in enumerate(zip(files["record_id"], places, strict=True)):
-        if record in noticed:
-            verdicts[row] = (noticed[record] + inherited(*folder)).verdict(is_own)
+        own_evidence = _scan(runtime.signals, scanner, sources.filter(kinds != "non_permissive"))
+    for record, declared in _declared(files).items():
+        own_evidence[record] += declared
+    for row, (record, place) in enumerate(zip(files["record_id"], places, strict=True)):
+        if record in own_evidence:
+            verdicts[row] = (own_evidence[record] + inherited(*place[:3])).verdict(place[3])
     labels = pl.DataFrame(verdicts, _VERDICTS, orient="row").with_columns(files["record_id"])
-    return records.join(labels, on="record_id", how="left", maintain_order="left")
+    records = records.join(labels, on="record_id", how="left", maintain_order="left")
+    kind = pl.col("license_type")
+    return records.with_columns(
+        pl.when(kind == "no_license")
+        .then(pl.coalesce("declared_license_type", kind))
+        .otherwise(kind)
+        .alias("license_type")
+    )
 
 
 def _license_files(records: pl.DataFrame) -> pl.DataFrame:

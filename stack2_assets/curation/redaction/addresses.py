@@ -20,7 +20,7 @@ _AFTER_A_NUMBER = re.compile(rb"(?<![\d.])\.?\d+(\.\d+){0,2}[,-]$")
 _SMALL_OCTET = 32
 
 
-def _is_public(value: bytes) -> bool:
+def is_public(value: bytes) -> bool:
     try:
         address = ipaddress.ip_address(value.decode())
     except ValueError:
@@ -30,7 +30,7 @@ def _is_public(value: bytes) -> bool:
 
 def _is_ipv4(match: re.Match[bytes], window: Window) -> bool:
     value, lead = match["value"], before(match, window, 60)
-    if not _is_public(value) or _NUMBERING_WORD.search(lead[-30:]):
+    if not is_public(value) or _NUMBERING_WORD.search(lead[-30:]):
         return False
     if _AFTER_A_NUMBER.search(lead):
         return False
@@ -44,7 +44,7 @@ def _is_ipv4(match: re.Match[bytes], window: Window) -> bool:
 
 def _is_ipv6(match: re.Match[bytes], _window: Window) -> bool:
     # Two groups, as in x[2000::2], are a slice or a prefix.
-    return len(re.findall(rb"\w+", match["value"])) > 2 and _is_public(match["value"])
+    return len(re.findall(rb"\w+", match["value"])) > 2 and is_public(match["value"])
 
 
 DETECTORS = [

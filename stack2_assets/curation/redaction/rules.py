@@ -3,7 +3,7 @@
 import polars as pl
 
 from stack2_assets.curation.redaction import addresses, keys, passwords, people
-from stack2_assets.curation.redaction.spans import Span, Window, merge
+from stack2_assets.curation.redaction.spans import SPANS, Span, Window, merge
 from stack2_assets.curation.triggers import Triggers, line_around
 from stack2_assets.storage.signals import Signal
 
@@ -44,5 +44,4 @@ def _measure(text: bytes, syntax: str) -> tuple[list[dict[str, object]]]:
     return ([span._asdict() for span in find(text, syntax)],)
 
 
-SPANS = pl.List(pl.Struct({"start": pl.Int64, "end": pl.Int64, "kind": pl.String}))
-RULES = Signal("personal_data", 1, _measure, {"spans": SPANS}, ("syntax",))
+RULES = Signal("personal_data", 2, _measure, {"spans": SPANS}, ("syntax",))

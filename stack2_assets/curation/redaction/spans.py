@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import polars as pl
+
 from stack2_assets.curation import lists
 
+SPANS = pl.List(pl.Struct({"start": pl.Int64, "end": pl.Int64, "kind": pl.String}))
 _ADDRESSES = lists.load("replacement-addresses")
 _REPLACEMENTS = {
     False: [address.encode() for address in _ADDRESSES if ":" not in address],
