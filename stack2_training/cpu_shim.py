@@ -57,6 +57,12 @@ def _for_megatron(method: str, answer: Callable[[torch.Tensor], object]) -> None
     setattr(torch.Tensor, method, replacement)
 
 
+def _unless_alone(collective: Callable[..., object]) -> Callable[..., object]:
+    return lambda *args, group, **kwargs: (
+        collective(*args, group=group, **kwargs) if group.size() > 1 else None
+    )
+
+
 @functools.cache
 def apply() -> None:
     cuda = _Overlay(
@@ -73,5 +79,9 @@ def apply() -> None:
         _get_cuda_rng_state=lambda **_: torch.get_rng_state(),
         _set_cuda_rng_state=lambda state, **_: torch.set_rng_state(state),
     )
+    # These two work in place. With one rank, gloo would copy the whole model there and back.
+    buffers = vars(sys.modules["megatron.core.distributed.param_and_grad_buffer"])
+    for name in ("dist_all_gather_func", "dist_reduce_scatter_func"):
+        buffers[name] = _unless_alone(buffers[name])
     _for_megatron("cuda", lambda tensor: tensor)
     _for_megatron("type", lambda tensor: tensor.type().replace("torch.", "torch.cuda."))

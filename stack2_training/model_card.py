@@ -1,7 +1,6 @@
 """The README of an exported model: what it is, what it saw, what it cost, whose terms apply."""
 
 import json
-from collections import Counter
 from pathlib import Path
 
 from huggingface_hub import metadata_load
@@ -38,14 +37,14 @@ def model_card(info: CheckpointInfo, folder: Path) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _table(title: str, header: list[str], rows: list[list[str]]) -> list[str]:
+    lines = (f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
+    return ["", f"## {title}", "", *lines]
+
+
 def _training(info: CheckpointInfo) -> list[str]:
-    lines = [
-        "",
-        "## Training",
-        "",
-        "| Stage | Steps | Tokens | Loss | Validation loss | GPU-hours | kg CO2 |",
-        "|---|---|---|---|---|---|---|",
-    ]
+    header = ["Stage", "Steps", "Tokens", "Loss", "Validation loss", "GPU-hours", "kg CO2"]
+    rows = []
     for recipe, last in [*info.earlier_stages, (info.recipe, info.steps[-1])]:
         cells = [
             recipe.stage,
@@ -56,25 +55,18 @@ def _training(info: CheckpointInfo) -> list[str]:
             f"{last.gpu_hours:,.1f}",
             "not estimated" if last.kg_co2 is None else f"{last.kg_co2:,.1f}",
         ]
-        lines.append(f"| {' | '.join(cells)} |")
+        rows.append(cells)
     fingerprints = f"Recipe `{info.recipe_fingerprint}`, tokenizer `{info.tokenizer_fingerprint}`."
-    return [*lines, "", fingerprints]
+    return [*_table("Training", header, rows), "", fingerprints]
 
 
 def _data(info: CheckpointInfo) -> list[str]:
-    lines = [
-        "",
-        "## Data",
-        "",
-        "| Stage | From step | Manifest | Training tokens available |",
-        "|---|---|---|---|",
-    ]
+    rows = []
     for span in info.lineage:
-        sizes = Counter(span.manifest.tokens_by_subset("train")).most_common()
+        sizes = span.manifest.tokens_by_subset("train").items()
         subsets = ", ".join(f"{name} {tokens:,}" for name, tokens in sizes)
-        cells = [span.stage, f"{span.first_step:,}", f"`{span.manifest_fingerprint}`", subsets]
-        lines.append(f"| {' | '.join(cells)} |")
-    return lines
+        rows.append([span.stage, f"{span.first_step:,}", f"`{span.manifest_fingerprint}`", subsets])
+    return _table("Data", ["Stage", "From step", "Manifest", "Training tokens available"], rows)
 
 
 def _base_model(info: CheckpointInfo, licence: str | None) -> list[str]:

@@ -74,7 +74,8 @@ class Preset:
     rope_base: float = 1e5
 
 
-# The paper gives batches in tokens (2.6M, 3.5M, 4.1M). These counts of sequences round to them.
+# The paper gives batches in tokens (2.6M, 3.5M, 4.1M). These are its nearest round counts
+# of sequences that divide well over GPUs.
 PRESETS: dict[PresetName, Preset] = {
     "tiny": Preset(
         Architecture(hidden_size=64, ffn_size=256, layers=4, heads=4, kv_heads=2, init_std=0.02),
@@ -91,8 +92,8 @@ PRESETS: dict[PresetName, Preset] = {
         base=Schedule(4096, batch_size=864, steps=1_000_000, learning_rate=3e-4),
         long_context=Schedule(16_384, batch_size=216, steps=56_000, learning_rate=2e-5),
     ),
-    # 1,024 sequences are 4.19M tokens, which the paper cuts to 4.1M. Its long-context RoPE base,
-    # 1e5, was ten times the mistaken one; ten times the intended one is 1e6, as for the others.
+    # The paper's long-context RoPE base, 1e5, was ten times its mistaken one. Ten times the
+    # intended one is 1e6, as for the others.
     "15b": Preset(
         Architecture(6144, 24_576, 40, 48, kv_heads=4, init_std=0.01275, tied_embeddings=False),
         base=Schedule(4096, batch_size=1024, steps=1_000_000, learning_rate=3e-4),

@@ -16,9 +16,10 @@ from megatron.core.distributed import (
     DistributedDataParallelConfig,
     finalize_model_grads,
 )
-from megatron.core.optimizer import OptimizerConfig, get_megatron_optimizer
+from megatron.core.optimizer import OptimizerConfig, clip_grads, get_megatron_optimizer
 from megatron.core.optimizer_param_scheduler import OptimizerParamScheduler
 from megatron.core.pipeline_parallel import get_forward_backward_func
+from megatron.core.utils import local_multi_tensor_scale
 from torch import Tensor
 
 from stack2_training import cpu_shim
@@ -187,6 +188,11 @@ class Trainer:
         return shard.sharded_param_state_fully_reshardable(model, loading, metadata)
 
 
+def _scale_in_place(_chunk: int, _flag: Tensor, tensors: list[list[Tensor]], scale: float) -> None:
+    for gradient in tensors[0]:
+        gradient.mul_(scale)
+
+
 def _build_optimizer(
     replicas: list[DistributedDataParallel], recipe: Recipe, dtype: torch.dtype
 ) -> tuple[Any, OptimizerParamScheduler]:
@@ -204,6 +210,9 @@ def _build_optimizer(
         params_dtype=dtype,
         use_distributed_optimizer=True,
     )
+    if clip_grads.multi_tensor_scale_impl is local_multi_tensor_scale:
+        # Without Transformer Engine or Apex, Megatron would copy each gradient to clip it.
+        clip_grads.multi_tensor_scale_impl = _scale_in_place
     optimizer = get_megatron_optimizer(config, replicas)
     for group in optimizer.param_groups:
         group["fused"] = True  # Read by torch's AdamW. The other two are fused anyway.
