@@ -60,7 +60,8 @@ def text_files(corpus: Path) -> Iterator[File]:
             for entry in listing.decode(errors="replace").split("\0")[:-1]:
                 description, path = entry.split("\t", 1)
                 mode, _, blob, size = description.split()
-                if not mode.startswith("100") or int(size) > MAX_FILE_BYTES:
+                is_present_file = mode.startswith("100") and size.isdigit()
+                if not is_present_file or int(size) > MAX_FILE_BYTES:
                     continue
                 reader.stdin.write(f"{blob}\n".encode())
                 reader.stdin.flush()

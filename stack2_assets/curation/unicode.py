@@ -13,13 +13,13 @@ LETTER, DIGIT, SPACE = 1, 2, 4
 @njit(inline="always")
 def code_point_at(text: bytes, at: int) -> tuple[int, int]:
     """The character that starts at this offset of valid UTF-8, and where the next one does."""
-    lead = np.int64(text[at])
+    lead = np.int64(text[np.uint64(at)])  # an unsigned index spares the test for negative ones
     if lead < 0x80:
         return int(lead), at + 1
     width = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
     point = lead & (0x7F >> width)
     for follower in range(at + 1, at + width):
-        point = point << 6 | text[follower] & 0x3F
+        point = point << 6 | text[np.uint64(follower)] & 0x3F
     return int(point), at + width
 
 

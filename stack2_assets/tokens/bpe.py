@@ -2,163 +2,192 @@
 
 Code repeats its words, so each distinct one is merged once and then looked up. The ids equal the
 `tokenizers` library's, which is also asked for the class of every character on first sight.
+The kernels avoid branches that depend on the text, since word ends are too irregular to predict.
 """
 
-import heapq
+import itertools
 import sys
 from typing import Any
 
 import numpy as np
 from numba import njit
+from numpy import uint64
 from numpy.typing import NDArray
 from tokenizers.pre_tokenizers import ByteLevel, PreTokenizer
 
 from stack2_assets.curation.unicode import code_point_at
+from stack2_assets.tokens import merges
+from stack2_assets.tokens.merges import Merges
 
-_UNSEEN, _LETTER, _NUMBER, _OTHER, _SPACE, _DIGIT = range(6)
-_MEMO_BITS = 18
-_MEMO_WORD_BYTES = 23
-_MEMO_IDS = 9
-_ODD = np.uint64(0x9E3779B97F4A7C15)
-# A slot fills one cache line: the word with its length, then the number of ids and the ids.
-_SLOT = np.dtype([("word", np.uint64, 3), ("count", np.int32), ("ids", np.int32, _MEMO_IDS)])
+# `_BLANK` is U+0020. A `_DIGIT` joins nothing, so it also stands for either end of the text.
+_DIGIT, _LETTER, _NUMBER, _OTHER, _SPACE, _BLANK, _UNSEEN = range(7)
+_ODD = uint64(0x9E3779B97F4A7C15)
+_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], uint64)
+_PADDING = bytes(8)
+_WORDS_PER_BLOCK = 128
+_IDS_PER_COPY = 4
+
+# The memo holds records in order of first sight, so frequent words lie together, and is emptied
+# when full. A record's cells: the number of its bytes and of its ids, its first and its last
+# chunk of eight bytes, then the chunks between them and the ids. `index` finds it by hash.
+_SIZE, _LENGTH, _FIRST, _LAST, _REST = map(uint64, range(5))
+# Record 0 is the empty word's. The cell after it says where the next record goes.
+_END = _REST
+_MEMO_CELLS = 2**22
+_INDEX_BITS = 20
+_MAX_MEMO_WORD_BYTES = 1_024
+
+
+def _starts_word(before: int, kind: int, after: int) -> bool:
+    """The split, contractions apart, from the classes of a character and its neighbours."""
+    if _DIGIT in (before, kind):
+        return True
+    if kind in (_SPACE, _BLANK):
+        # Whitespace gives up its last character, which joins the next word if it is a blank.
+        return before not in (_SPACE, _BLANK) or after in (_LETTER, _NUMBER, _OTHER)
+    return before not in (kind, _BLANK)
+
+
+_STARTS_WORD = np.array(
+    [_starts_word(*kinds) for kinds in itertools.product(range(8), repeat=3)], np.uint8
+)
 
 
 @njit(cache=True)
+def _split(text: bytes, classes: NDArray[np.uint8], starts: NDArray[np.int32]) -> int:
+    """Write each word's start, then the end. Gives how many, or -1 if a class is not known."""
+    # A verdict waits for the next character, so an empty word comes first.
+    count = last_three = uint64(0)
+    previous = at = highest = 0
+    while at < len(text):
+        point, following = code_point_at(text, at)
+        kind = classes[uint64(point)]
+        highest = max(highest, kind)
+        last_three = (last_three << uint64(3) | uint64(kind)) & uint64(511)
+        starts[count] = previous
+        count += _STARTS_WORD[last_three]
+        previous, at = at, following
+    starts[count] = previous
+    count += _STARTS_WORD[last_three << uint64(3) & uint64(511)]
+    starts[count] = len(text)
+    return -1 if highest == _UNSEEN else int(np.int64(count)) + 1
+
+
+@njit(forceinline=True)
 def _contraction_end(text: bytes, at: int) -> int:
-    """After an apostrophe at `at`: the end of 's 't 'm 'd 're 've or 'll, else `at`."""
-    first = text[at + 1] if at + 1 < len(text) else 0
-    second = text[at + 2] if at + 2 < len(text) else 0
+    """After an apostrophe that ends at `at`: the end of 's 't 'm 'd 're 've or 'll, else `at`."""
+    first, second = text[at], text[at + 1]
     if first in (115, 116, 109, 100):
-        return at + 2
-    return at + 3 if (first in (114, 118) and second == 101) or first == second == 108 else at
+        return at + 1
+    return at + 2 if (first in (114, 118) and second == 101) or first == second == 108 else at
 
 
-@njit(inline="always")
-def _word_end(text: bytes, start: int, classes: NDArray[np.uint8]) -> int:
-    """Where the pre-token that begins at `start` ends; negative at a character of unknown class."""
-    point, at = code_point_at(text, start)
-    kind = classes[point]
-    if kind == _DIGIT:
-        return at
-    if point == 39 and _contraction_end(text, start) > start:
-        return _contraction_end(text, start)
-    if point == 32 and at < len(text):
-        following = classes[code_point_at(text, at)[0]]
-        kind = following if following < _SPACE else kind
-    last = start
-    while at < len(text) and kind != _UNSEEN:
-        point, after = code_point_at(text, at)
-        if classes[point] != kind:
-            if classes[point] == _UNSEEN:
-                return -1
-            # Whitespace leaves its last character to the next word. A digit was split off before.
-            return last if kind == _SPACE and classes[point] != _DIGIT and last > start else at
-        last, at = at, after
-    return -1 if kind == _UNSEEN else at
+@njit(forceinline=True)
+def _chunk(text: bytes, at: int, end: int) -> uint64:
+    """Up to eight bytes as one number. The compiler makes a single load of the loop."""
+    value = uint64(0)
+    for index in range(8):
+        value |= uint64(text[uint64(at) + uint64(index)]) << uint64(8 * index)
+    return value & _FIRST_BYTES[uint64(min(end - at, 8))]
 
 
-@njit(cache=True)
-def _pair_slot(merges: NDArray[np.int64], left: int, right: int) -> int:
-    """The row of `merges` (pair, rank, merged id) that holds this pair or is free for it."""
-    pair, mask = np.int64(left) << 32 | np.int64(right), len(merges) - 1
-    slot = np.int64(np.uint64(pair) * _ODD >> np.uint64(40)) & mask
-    while merges[slot, 0] != pair and merges[slot, 0] >= 0:
-        slot = (slot + 1) & mask
-    return int(slot)
+@njit(forceinline=True)
+def _describe(text: bytes, starts: NDArray[np.int32], keys: NDArray[uint64]) -> None:
+    """Write each word's hash, first chunk and last chunk. Also gives contractions their letters."""
+    for word in range(len(starts) - 1):
+        start, end = np.int64(starts[word]), np.int64(starts[word + 1])
+        if _chunk(text, start, end) == ord("'"):
+            end = starts[word + 1] = _contraction_end(text, end)
+        first, last = _chunk(text, start, end), _chunk(text, max(start, end - 8), end)
+        keys[word, 0] = (first * _ODD + last + uint64(end - start)) * _ODD >> 64 - _INDEX_BITS
+        keys[word, 1], keys[word, 2] = first, last
 
 
-@njit(cache=True)
-def _merge_table(ranked: NDArray[np.int64], size: int) -> NDArray[np.int64]:
-    merges = np.full((size, 3), -1, np.int64)
-    for rank in range(len(ranked)):
-        slot = _pair_slot(merges, ranked[rank, 0], ranked[rank, 1])
-        merges[slot, 0] = ranked[rank, 0] << 32 | ranked[rank, 1]
-        merges[slot, 1], merges[slot, 2] = rank, ranked[rank, 2]
-    return merges
+@njit(forceinline=True)
+def _warm(index: NDArray[np.int32], memo: NDArray[uint64], keys: NDArray[uint64]) -> None:
+    """Bring the words' records into the CPU's cache. In such loops the waits for memory overlap."""
+    for word in range(len(keys)):
+        keys[word, 3] = index[keys[word, 0]]
+    for word in range(len(keys)):
+        keys[word, 3] = memo[keys[word, 3] + _LENGTH]
 
 
-@njit(cache=True)
-def _propose(queue: list[int], merges: NDArray[np.int64], at: int, left: int, right: int) -> None:
-    rank = merges[_pair_slot(merges, left, right), 1]
-    if rank >= 0:
-        heapq.heappush(queue, rank << 32 | at)
+@njit(forceinline=True)
+def _ids_cell(
+    memo: NDArray[uint64], record: uint64, key: NDArray[uint64], text: bytes, start: int, end: int
+) -> uint64:
+    """Where the record's ids begin, or 0 if it holds another word."""
+    same = memo[record + _SIZE] == uint64(end - start)
+    same &= (memo[record + _FIRST] == key[1]) & (memo[record + _LAST] == key[2])
+    cell = record + _REST
+    if same and end - start > 16:
+        for at in range(start + 8, end - 8, 8):
+            same &= memo[cell] == _chunk(text, at, end)
+            cell += uint64(1)
+    return cell if same else uint64(0)
 
 
-@njit(cache=True)
-def _merge(ids: NDArray[np.int32], merges: NDArray[np.int64]) -> int:
-    """Apply merges in place, lowest rank and then leftmost first. Gives the new length."""
-    size = len(ids)
-    following, preceding = np.arange(1, size + 1), np.arange(-1, size - 1)
-    queue = [0]  # Numba takes the type from the first item
-    queue.pop()
-    for start in range(size - 1):
-        _propose(queue, merges, start, ids[start], ids[start + 1])
-    while len(queue):
-        rank, at = divmod(heapq.heappop(queue), 2**32)
-        right = following[at]
-        if ids[at] < 0 or right == size:
-            continue
-        slot = _pair_slot(merges, ids[at], ids[right])
-        if merges[slot, 1] != rank:
-            continue  # one of the two has been merged since
-        before, after = preceding[at], following[right]
-        ids[at], ids[right], following[at] = merges[slot, 2], -1, after
-        if before >= 0:
-            _propose(queue, merges, before, ids[before], ids[at])
-        if after < size:
-            preceding[after] = at
-            _propose(queue, merges, at, ids[at], ids[after])
-    count = 0
-    for index in range(size):
-        ids[count] = ids[index]
-        count += ids[index] >= 0
-    return count
+@njit(cache=True, _nrt=False)
+def _remember(
+    index: NDArray[np.int32],
+    memo: NDArray[uint64],
+    key: NDArray[uint64],
+    text: bytes,
+    start: int,
+    end: int,
+    ids: NDArray[np.int32],
+) -> None:
+    if memo[_END] > len(memo) - 2 * _MAX_MEMO_WORD_BYTES:
+        index[:], memo[_END] = 0, _END + uint64(1)
+    record = index[key[0]] = memo[_END]
+    memo[record + _SIZE], memo[record + _LENGTH] = end - start, len(ids)
+    memo[record + _FIRST], memo[record + _LAST] = key[1], key[2]
+    cell = np.int64(record + _REST)
+    for at in range(start + 8, end - 8, 8):
+        memo[cell] = _chunk(text, at, end)
+        cell += 1
+    for each in range(len(ids)):
+        memo[cell + each] = ids[each]
+    memo[_END] = cell + len(ids)
 
 
-@njit(cache=True)
+@njit(cache=True, _nrt=False)
 def _encode(
     text: bytes,
-    classes: NDArray[np.uint8],
+    starts: NDArray[np.int32],
     byte_ids: NDArray[np.int32],
-    merges: NDArray[np.int64],
-    memo: Any,
+    model: Merges,
+    index: NDArray[np.int32],
+    memo: NDArray[uint64],
+    keys: NDArray[uint64],
+    scratch: NDArray[np.int64],
     out: NDArray[np.int32],
-) -> int:
-    """Write the ids and give their number, or -1 if some character's class is not known yet."""
-    count = start = 0
-    while start < len(text):
-        end = _word_end(text, start, classes)
-        if end < 0:
-            return -1
-        size = end - start
-        if size == 1:
-            out[count] = byte_ids[text[start]]
-            count, start = count + 1, end
-            continue
-        a, b, c = np.uint64(0), np.uint64(0), np.uint64(min(size, 255))
-        for at in range(start, min(end, start + 8)):
-            a = a << np.uint64(8) | np.uint64(text[at])
-        for at in range(start + 8, min(end, start + 16)):
-            b = b << np.uint64(8) | np.uint64(text[at])
-        for at in range(start + 16, min(end, start + _MEMO_WORD_BYTES)):
-            c = c << np.uint64(8) | np.uint64(text[at])
-        c |= np.uint64(min(size, 255)) << np.uint64(56)
-        slot = memo[((a * _ODD + b) * _ODD + c) * _ODD >> np.uint64(64 - _MEMO_BITS)]
-        if slot.word[0] == a and slot.word[1] == b and slot.word[2] == c:
-            for index in range(slot.count):
-                out[count + index] = slot.ids[index]
-            count += slot.count
-        else:
-            for index in range(size):
-                out[count + index] = byte_ids[text[start + index]]
-            merged = _merge(out[count : count + size], merges)
-            if size <= _MEMO_WORD_BYTES and merged <= _MEMO_IDS:
-                slot.word[0], slot.word[1], slot.word[2], slot.count = a, b, c, merged
-                for index in range(merged):
-                    slot.ids[index] = out[count + index]
-            count += merged
-        start = end
+) -> uint64:
+    """Write the ids and give their number. Reads and writes run a little past the ends."""
+    count = uint64(0)
+    for block in range(0, len(starts), len(keys)):
+        bounds = starts[block : block + len(keys) + 1]
+        _describe(text, bounds, keys)
+        _warm(index, memo, keys[: len(bounds) - 1])
+        for word in range(len(bounds) - 1):
+            start, end = np.int64(bounds[word]), np.int64(bounds[word + 1])
+            record = uint64(index[keys[word, 0]])
+            cell = _ids_cell(memo, record, keys[word], text, start, end)
+            if cell > 0:
+                length = memo[record + _LENGTH]
+                for each in range(_IDS_PER_COPY):
+                    out[count + uint64(each)] = memo[cell + uint64(each)]
+                if length > _IDS_PER_COPY:
+                    for each in range(_IDS_PER_COPY, length):
+                        out[count + uint64(each)] = memo[cell + uint64(each)]
+            else:
+                ids = out[count : count + uint64(end - start)]
+                for each in range(len(ids)):
+                    ids[each] = byte_ids[text[uint64(start + each)]]
+                length = uint64(merges.apply(model, ids, scratch))
+                if len(ids) <= _MAX_MEMO_WORD_BYTES:
+                    _remember(index, memo, keys[word], text, start, end, ids[:length])
+            count += length
     return count
 
 
@@ -174,24 +203,29 @@ class FastBpe:
         vocab = model["vocab"]
         pairs = (pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"])
         ranked = np.array([(vocab[a], vocab[b], vocab[a + b]) for a, b in pairs], np.int64)
-        self._merges = _merge_table(ranked.reshape(-1, 3), 4 << len(ranked).bit_length())
+        self._merges = merges.build(ranked.reshape(-1, 3))
         self._byte_ids = np.array([vocab.get(symbol, -1) for symbol in byte_symbols()], np.int32)
         self._pieces = pre_tokenizer.pre_tokenize_str
-        self._classes = np.zeros(sys.maxunicode + 1, np.uint8)
-        self._memo = np.zeros(2**_MEMO_BITS, _SLOT)
+        self._classes = np.full(sys.maxunicode + 1, _UNSEEN, np.uint8)
+        self._index = np.zeros(2**_INDEX_BITS, np.int32)
+        self._memo = np.zeros(_MEMO_CELLS, uint64)
+        self._memo[_END] = _END + 1
+        self._keys = np.empty((_WORDS_PER_BLOCK, 4), uint64)
 
     def _learn(self, character: str) -> None:
         if self._byte_ids[list(character.encode())].min() < 0:
             raise UnicodeEncodeError("tokenizer", character, 0, 1, "no token spells it")
         joins = [len(self._pieces(lead + character)) == 1 for lead in ("a", "!", "\t", character)]
-        kinds = [_LETTER, _OTHER, _SPACE, _NUMBER]
+        kinds = [_LETTER, _OTHER, _BLANK if character == " " else _SPACE, _NUMBER]
         self._classes[ord(character)] = kinds[joins.index(True)] if any(joins) else _DIGIT
 
     def __call__(self, text: bytes) -> NDArray[np.int32]:
-        out = np.empty(len(text), np.int32)
-        arguments = (text, self._classes, self._byte_ids, self._merges, self._memo, out)
-        while (count := _encode(*arguments)) < 0:
+        starts = np.empty(len(text) + 2, np.int32)
+        while (count := _split(text, self._classes, starts)) < 0:
             for character in set(text.decode()):
                 if self._classes[ord(character)] == _UNSEEN:
                     self._learn(character)
-        return out[:count]
+        scratch = np.empty(merges.SCRATCH_PER_ID * len(text), np.int64)
+        out = np.empty(len(text) + _IDS_PER_COPY, np.int32)
+        tables = (self._byte_ids, self._merges, self._index, self._memo, self._keys)
+        return out[: _encode(text + _PADDING, starts[:count], *tables, scratch, out)]
