@@ -18,7 +18,7 @@ from stack2_assets.storage.executor import Executor
 from stack2_assets.storage.runtime import Runtime
 from stack2_assets.storage.signals import Signals
 
-VERSION = (2, PASSAGES.fingerprint, SCAN.fingerprint)
+VERSION = (3, PASSAGES.fingerprint, SCAN.fingerprint)
 _SCAN_SHARD_BYTES = 2**20
 
 _NAME = pl.col("path").str.extract("([^/]*)$")
@@ -28,6 +28,7 @@ IS_LICENSE_LIKE = _NAME.str.contains(f"(?i)(^|[-_. ])({_PATTERNS})($|[-_. ])")
 _IS_LICENSE = _NAME.str.contains(
     r"(?i)^((un)?li[cs]en[cs]e|copying|copyright)([-_][\w-]+)?(\.(txt|md|rst|pdf|rtf|docx?))?$"
 )
+ROLE = pl.when(_IS_LICENSE).then(pl.lit("license")).otherwise(pl.lit("license_like"))
 _VERDICTS = pl.Schema(
     {"license_type": pl.String(), "licenses": pl.List(pl.String), "license_evidence": pl.String()}
 )
@@ -112,7 +113,8 @@ def label(runtime: Runtime, records: pl.DataFrame) -> pl.DataFrame:
         # A notice cannot rescue a file from its folder's licence, so those files need no scan.
         kinds = pl.Series([verdict.license_type for verdict in verdicts], dtype=pl.String)
         sources = files.with_columns(role=pl.lit("source"), thorough=kinds == "no_license")
-        own_evidence = _scan(runtime.signals, scanner, sources.filter(kinds != "non_permissive"))
+        sources = sources.filter(kinds != "non_permissive").filter(~IS_LICENSE_LIKE)
+        own_evidence = _scan(runtime.signals, scanner, sources)
     for record, declared in _declared(files).items():
         own_evidence[record] += declared
     for row, (record, place) in enumerate(zip(files["record_id"], places, strict=True)):
@@ -141,9 +143,8 @@ def _license_files(records: pl.DataFrame) -> pl.DataFrame:
         else path
         for path, reason, detail in candidates.select("path", "reason", "detail").iter_rows()
     ]
-    role = pl.when(_IS_LICENSE).then(pl.lit("license")).otherwise(pl.lit("license_like"))
     return (
-        candidates.select("record_id", *repository, "path", "reason", role=role, thorough=True)
+        candidates.select("record_id", *repository, "path", "reason", role=ROLE, thorough=True)
         .with_columns(target=pl.Series(targets, dtype=pl.String))
         .join(readable, on=[*repository, "target"], how="left")
         .filter(pl.col("blob").is_not_null() | _IS_LICENSE)
