@@ -25,8 +25,32 @@ class Section(BaseModel):
 
 class Sources(Section):
     repositories: Names = Field(
-        (), description="Git repositories, folders of them, plain folders, or globs."
+        (), description="Git repositories or URLs, folders, tar or zip archives, or globs."
     )
+    github: Names = Field((), description="GitHub organisations or users, by name or address.")
+    gitlab: Names = Field((), description="GitLab groups or users, by name or address.")
+    ssh: bool = Field(False, description="Clone their repositories over SSH, not HTTPS.")
+    max_archive_megabytes: int = Field(4_096, ge=1, description="Most that an archive expands to.")
+    tables: Names = Field((), description="Parquet or JSON Lines with contents or Stack v2 ids.")
+    content_column: str | None = Field(None, description="Their column of text, if not the usual.")
+    repo_column: str | None = Field(None, description="Their column of repository names.")
+    path_column: str | None = Field(None, description="Their column of file paths.")
+    licenses_column: str | None = Field(None, description="Their column of licence ids.")
+    languages: Names = Field((), description="Take only these languages from the tables.")
+    sample: float = Field(1, gt=0, le=1, description="Share of repositories in tables and exports.")
+    software_heritage: Names = Field((), description="Folders with its graph export.")
+    software_heritage_contents: str = Field(
+        "s3://softwareheritage/content", description="The bucket or folder that has the contents."
+    )
+    repository_table: Names = Field((), description="Tables of repo, stars, forks and license.")
+    github_events: Names = Field((), description="GH Archive hours or saved Events API pages.")
+    event_error_budget: Share = Field(0.05, description="Largest share of damaged events.")
+
+    @property
+    def has_code(self) -> bool:
+        return any(
+            (self.repositories, self.github, self.gitlab, self.tables, self.software_heritage)
+        )
 
 
 class Licenses(Section):

@@ -2,9 +2,11 @@
 
 import difflib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -24,6 +26,15 @@ _PATH_OR_NAME_KEYS = {
     "training.init_from",
     "training.resume_from",
 }
+_PATH_KEYS |= {
+    f"sources.{key}" for key in ("tables", "software_heritage", "repository_table", "github_events")
+}
+_ACCOUNT_KEYS = {"sources.github", "sources.gitlab"}
+# People paste passwords unescaped, slashes and all.
+_URL = re.compile(r"(?i)([a-z][a-z0-9+.-]*://)(?:([^/]*|[^/:]*:[^@]*)@)?([^/?#]*)([^?#]*).*")
+_SCP = re.compile(r"([\w.-]+@[\w.-]+|[\w-]+(\.[\w-]+)+):.+")
+# User names and passwords that were typed into URLs, by server. They end with the process.
+TYPED_CREDENTIALS: dict[str, tuple[str, str]] = {}
 
 
 class Settings(BaseModel):
@@ -141,16 +152,44 @@ def _unknown(key: str, keys: list[str]) -> UserError:
 
 
 def _anchor(key: str, value: Any, base: Path) -> Any:
+    items = value if isinstance(value, list) else [] if value is None else [value]
     if key in _PATH_KEYS:
-        items = value if isinstance(value, list) else [] if value is None else [value]
         return [_locate(str(item), base) for item in items]
+    if key in _ACCOUNT_KEYS:
+        return [without_credentials(str(item)) for item in items]
+    if key == "sources.software_heritage_contents" and isinstance(value, str):
+        return _locate(value, base)
     if key in _PATH_OR_NAME_KEYS and isinstance(value, str) and value != "train":
         located = _locate(value, base)
         return located if Path(located).exists() else value
     return value
 
 
+def is_url(source: str) -> bool:
+    return bool(_URL.fullmatch(source) or _SCP.fullmatch(source))
+
+
+def origin_of(url: str) -> str:
+    """The scheme, host and port."""
+    return _URL.sub(r"\1\3", url).lower()
+
+
+def without_credentials(url: str) -> str:
+    """What may be saved and shown. Over HTTP even a user name may be a token."""
+    if not (match := _URL.fullmatch(url.strip())):
+        return url
+    user, _, password = (match[2] or "").partition(":")
+    if match[2] and match[1].lower().startswith("http"):
+        TYPED_CREDENTIALS[origin_of(match[0])] = (unquote(user), unquote(password))
+        user = ""
+    return f"{match[1].lower()}{user and f'{user}@'}{match[3]}{match[4].rstrip('/')}"
+
+
 def _locate(path: str, base: Path) -> str:
+    if path.startswith("file://"):
+        path = unquote(path.removeprefix("file://"))
+    elif is_url(path.strip()) and not os.path.lexists(base / path):
+        return without_credentials(path.strip())
     return os.path.normpath(base / Path(path).expanduser())
 
 

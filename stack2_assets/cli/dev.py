@@ -20,7 +20,7 @@ def execute(arguments: Namespace) -> None:
     workspace = Workspace(arguments.out)
     settings = workspace.settings()
     settings.read_file(arguments.config)
-    if not settings.config().sources.repositories:
+    if not settings.config().sources.has_code:
         print(
             "No source yet: `stack2 init` writes stack2.yaml, which each launch reads.",
             file=sys.stderr,

@@ -15,7 +15,7 @@ from stack2_assets.curation.filters import rules
 from stack2_assets.errors import UserError
 from stack2_assets.governance.funnel import funnel
 from stack2_assets.settings import Settings
-from stack2_assets.sources import discovery, names
+from stack2_assets.sources import names, plan
 from stack2_assets.storage import tables
 from stack2_assets.storage.runtime import Runtime, open_runtime
 from stack2_assets.storage.workspace import Workspace
@@ -37,18 +37,7 @@ def _resolve(workspace: Workspace, arguments: Namespace) -> tuple[Settings, Conf
     saved = settings.config().sources.repositories
     settings.add_sources(arguments.paths)
     config = settings.config()
-    if not config.sources.repositories:
-        raise UserError(
-            "there is no source yet; give `stack2 run` a PATH, or set sources.repositories"
-        )
-    for source in config.sources.repositories:
-        try:
-            discovery.expand(source)
-        except UserError as error:
-            hint = f"; `stack2 run --remove {shlex.quote(source)}` forgets it"
-            raise UserError(
-                f"{error}{hint if source in saved and workspace.exists() else ''}"
-            ) from error
+    plan.make(config.sources, removable=saved if workspace.exists() else ())
     rules.check(config.filters)
     for name in config.licenses.own:
         names.normalize(name)

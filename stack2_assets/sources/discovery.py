@@ -1,71 +1,33 @@
-"""Finds the repositories that the configured paths and globs stand for, and names them."""
+"""Finds the repositories in a folder, and names them."""
 
-import glob
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import takewhile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from stack2_assets.errors import UserError
 from stack2_assets.sources import folders, git
-from stack2_assets.sources.snapshot import MAX_DEPTH, Reader
-
-
-@dataclass(frozen=True)
-class Repository:
-    host: str
-    name: str
-    location: Path
-    reader: Reader
+from stack2_assets.sources.snapshot import MAX_DEPTH, Repository
 
 
 def printable(text: str | Path) -> str:
     return os.fsencode(text).decode(errors="backslashreplace")
 
 
-def _in_workspace(path: Path) -> bool:
-    real = path.resolve()
-    return any(map(folders.is_workspace, (real, *real.parents)))
-
-
-def expand(source: str) -> tuple[list[Path], Path | None]:
-    """The folders that a source names, and for a glob the folder that names start below."""
-    path = Path(source)
-    if path.is_dir():
-        if _in_workspace(path):
-            raise UserError(f"{source} is part of a workspace, which is never ingested")
-        return [path], None
-    if path.exists():
-        raise UserError(f"{source} is a file; name a repository or a folder")
-    matches = [Path(match) for match in sorted(glob.glob(source))]  # noqa: PTH207
-    found = [match for match in matches if match.is_dir() and not _in_workspace(match)]
-    if not found and any(map(_in_workspace, matches)):
-        raise UserError(f"{source} is part of a workspace, which is never ingested")
-    if not found:
-        raise UserError(f"{source} does not exist")
-    return found, Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
-
-
-def discover(sources: Sequence[str]) -> list[Repository]:
-    found: dict[Path, Repository] = {}
-    for source in sources:
-        roots, base = expand(source)
-        for root in roots:
-            root = root.parent if root.name == ".git" else root
-            for folder in _repositories_in(root):
-                below = folder.relative_to(base or (root.parent if folder == root else root))
-                found.setdefault(folder.resolve(), _name(folder, printable(below)))
-    return _disambiguate(list(found.values()))
+def discover(root: Path, base: Path | None = None) -> Iterator[tuple[Path, Repository]]:
+    """Each repository with its folder. One without an origin is named by its path below `base`."""
+    root = root.parent if root.name == ".git" else root
+    for folder in _repositories_in(root):
+        below = folder.relative_to(base or (root.parent if folder == root else root))
+        yield folder, _name(folder, printable(below))
 
 
 def _name(folder: Path, path_below_source: str) -> Repository:
     if not git.is_repository(folder):
-        return Repository("", path_below_source, folder, folders.FolderReader(folder))
+        return Repository("", path_below_source, printable(folder), folders.FolderReader(folder))
     reader = git.GitReader(folder)
     host, name = reader.origin() or ("", path_below_source.removesuffix(".git"))
-    return Repository(host, name, folder, reader)
+    return Repository(host, name, printable(folder), reader)
 
 
 def _git_repositories(folder: Path, ignores: folders.Ignores, depth: int) -> Iterator[Path]:
@@ -99,8 +61,9 @@ def _repositories_in(root: Path) -> list[Path]:
     return sorted(nested.union(visit(root)))
 
 
-def _disambiguate(repositories: list[Repository]) -> list[Repository]:
+def disambiguate(found: Iterable[Repository]) -> list[Repository]:
     """Different folders that have no origin and the same name take their parent's name too."""
+    repositories = list(found)
     while True:
         uses = Counter(each.name.lower() for each in repositories if not each.host)
         renamed = [
@@ -114,4 +77,4 @@ def _disambiguate(repositories: list[Repository]) -> list[Repository]:
 
 def _with_parent(repository: Repository) -> Repository:
     depth = repository.name.count("/") + 2
-    return replace(repository, name=printable("/".join(repository.location.parts[1:][-depth:])))
+    return replace(repository, name="/".join(Path(repository.location).parts[1:][-depth:]))

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,10 @@ from stack2_assets.sources.snapshot import (
     Listed,
     RepositoryError,
     Snapshot,
+    Wanted,
     git_hash,
     link,
+    too_deep,
     too_many_entries,
 )
 from stack2_assets.storage.workspace import MANIFEST
@@ -95,8 +97,12 @@ class FolderReader:
             raise RepositoryError("unreadable", str(error.strerror)) from error
         return Snapshot(files, directory)
 
-    def opener(self) -> Callable[[str, str], bytes]:
-        return lambda path, _blob: _read(f"{self.folder}/{path}")
+    def read(self, wanted: Sequence[Wanted]) -> Iterator[bytes | OSError]:
+        for file in wanted:
+            try:
+                yield _read(f"{self.folder}/{file.path}")
+            except OSError as error:
+                yield error
 
 
 def _list_tree(folder: str, prefix: bytes, ignores: Ignores, files: list[Listed]) -> str | None:
@@ -132,7 +138,7 @@ def _list_entry(
     elif not stat.S_ISDIR(status.st_mode):
         files.append(Listed(path, None, problem="special_file"))
     elif path.count(b"/") == MAX_DEPTH:
-        files.append(Listed(path, None, 0, "too_deep", f"below {MAX_DEPTH} folders"))
+        files.append(too_deep(path, None))
     # A repository inside the folder is ingested under its own name.
     elif not git.is_repository(Path(entry.path)) and (
         subtree := _list_tree(entry.path, path + b"/", ignores, files)

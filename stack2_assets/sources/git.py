@@ -3,8 +3,9 @@
 libgit2 starts no program, so a repository's hooks, filters and configuration never run.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pygit2
@@ -17,7 +18,9 @@ from stack2_assets.sources.snapshot import (
     Listed,
     RepositoryError,
     Snapshot,
+    Wanted,
     link,
+    too_deep,
     too_many_entries,
 )
 
@@ -53,25 +56,43 @@ class GitReader:
         except _GIT_ERRORS:
             return None
 
+    def head(self) -> tuple[str, str] | None:
+        """The default branch and its commit, if they can be read."""
+        try:
+            branch, commit = _default_branch(self._open())
+        except (*_GIT_ERRORS, RepositoryError):
+            return None
+        return branch, str(commit.id)
+
     def snapshot(self) -> Snapshot:
         try:
             repository = self._open()
             branch, commit = _default_branch(repository)
             files = list(_walk(repository, commit.tree))
         except _GIT_ERRORS as error:
-            raise RepositoryError("corrupt_repository", str(error)) from error
+            detail = str(error).replace(str(self.folder), ".")
+            raise RepositoryError("corrupt_repository", detail) from error
         return Snapshot(files, str(commit.tree_id), str(commit.id), branch, commit.commit_time)
 
-    def opener(self) -> Callable[[str, str], bytes]:
-        repository = self._open()
-
-        def read(_path: str, blob: str) -> bytes:
+    def read(self, wanted: Sequence[Wanted]) -> Iterator[bytes | OSError]:
+        opened = cache(self._open)
+        for file in wanted:
             try:
-                return repository.odb.read(blob)[1]
-            except _GIT_ERRORS as error:
-                raise OSError(0, "the git object is damaged") from error
+                yield opened().odb.read(file.blob)[1]
+            except _GIT_ERRORS:
+                yield OSError(0, "the git object is damaged")
 
-        return read
+    def reaches_outside(self, root: Path) -> bool:
+        """Whether git would take this repository's objects from somewhere that is not in `root`."""
+        try:
+            store = Path(self._open().path).resolve()
+        except _GIT_ERRORS:
+            return False
+        return (
+            not store.is_relative_to(root)
+            or any((store / name).exists() for name in ("commondir", "objects/info/alternates"))
+            or any(path.is_symlink() for path in (store / "objects", *store.glob("objects/**/*")))
+        )
 
 
 def _default_branch(repository: pygit2.Repository) -> tuple[str, pygit2.Commit]:
@@ -112,7 +133,7 @@ def _walk(repository: pygit2.Repository, root: pygit2.Tree) -> Iterator[Listed]:
                 elif mode != FileMode.TREE:
                     yield Listed(path, swhid, read_header(entry.id)[1])
                 elif depth == MAX_DEPTH:
-                    yield Listed(path, swhid, 0, "too_deep", f"below {MAX_DEPTH} folders")
+                    yield too_deep(path, swhid)
                 else:
                     pending.append((path + b"/", repository[entry.id].peel(pygit2.Tree), depth + 1))
             except _GIT_ERRORS:

@@ -1,6 +1,7 @@
 """Repository and account names, however people write them."""
 
 import re
+from collections.abc import Container
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -9,8 +10,8 @@ import polars as pl
 from stack2_assets.errors import UserError
 
 # People paste passwords unescaped, slashes and all.
-USER_INFO = r"(?:[^/]*|[^/:]*:[^@]*)@"
-_URL = re.compile(rf"(?i)[a-z][a-z0-9+.-]*://(?:{USER_INFO})?([^/:@]+)(?::\d*)?/+([^?#]*)")
+_USER_INFO = r"(?:[^/]*|[^/:]*:[^@]*)@"
+_URL = re.compile(rf"(?i)[a-z][a-z0-9+.-]*://(?:{_USER_INFO})?([^/:@]+)(?::\d*)?/+([^?#]*)")
 _SCP = re.compile(r"(?:[^/]*@)?([^/:@\\]{2,}):/*([^/].*)")
 _HOST_AND_PATH = re.compile(r"((?:[\w-]+\.)+(?:com|org|net|io|ht|dev))/(.+)", re.IGNORECASE)
 _WEB_PAGE = re.compile(r"^([^/]+/.+?)/(?:-|tree|blob|issues|pulls?|commits?)(?:/.*)?$")
@@ -34,6 +35,11 @@ def from_url(url: str) -> Name | None:
     return Name(match[1].lower().removeprefix("www."), _trim(unquote(match[2])))
 
 
+def from_address(address: str) -> Name | None:
+    """As `from_url`, also for an address that lacks its `https://`."""
+    return from_url(f"https://{address}" if _HOST_AND_PATH.fullmatch(address) else address)
+
+
 def normalize(typed: str) -> str:
     """An account or `owner/name` in lower case, from a name, an @mention or a URL."""
     text = typed.strip().strip("\"'<>").lower()
@@ -47,17 +53,18 @@ def normalize(typed: str) -> str:
     return text
 
 
+def cover(repo: str, listed: Container[str]) -> str | None:
+    parts = repo.lower().split("/")
+    prefixes = ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
+    return next((prefix for prefix in prefixes if prefix in listed), None)
+
+
 def covering_name(names: list[str]) -> pl.Expr:
     """Which of these normalized names is the row's `repo`, or its account or group; else null."""
     listed = set(names)
 
-    def cover(repo: str) -> str | None:
-        parts = repo.lower().split("/")
-        prefixes = ("/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
-        return next((prefix for prefix in prefixes if prefix in listed), None)
-
     def cover_all(repos: pl.Series) -> pl.Series:
-        covers = {repo: cover(repo) for repo in repos.unique()}
+        covers = {repo: cover(repo, listed) for repo in repos.unique()}
         return repos.replace_strict(covers, default=None, return_dtype=pl.String)
 
     return pl.col("repo").map_batches(cover_all, return_dtype=pl.String)

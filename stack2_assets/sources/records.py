@@ -1,59 +1,136 @@
 """Tables that users supply, in whichever format they have them."""
 
+import codecs
 import csv
-import gzip
 import io
 import json
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TextIO
 
 import polars as pl
 
 from stack2_assets.errors import UserError
-from stack2_assets.storage import tables
+from stack2_assets.sources import compression
 from stack2_assets.text import decode
 
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
+MAX_LINE_BYTES = 128 * 2**20
 _TITLE_ROWS = 20
+_BATCH_ROWS = 256
+_ERRORS = (*compression.ERRORS, ValueError, csv.Error, pl.exceptions.PolarsError)
 
 csv.field_size_limit(2**30)
 
+Row = dict[str, Any]
+
+
+class Damaged(NamedTuple):
+    """A line that holds no row. The explanation never quotes it."""
+
+    explanation: str
+
+
+class TableError(UserError):
+    """The rest of a file cannot be read."""
+
 
 def format_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    name = Path(path.name.lower())
+    return Path(name.stem).suffix if name.suffix in compression.SUFFIXES else name.suffix
 
 
+@lru_cache(maxsize=4096)
 def column_name(written: str) -> str:
     return "_".join(written.lower().replace("-", " ").split())
 
 
-def read(path: Path, expected: set[str]) -> list[dict[str, Any]]:
+def _named(row: Row) -> Row:
+    return {column_name(name): value for name, value in row.items()}
+
+
+def read(path: Path, expected: set[str]) -> list[Row]:
     """The rows, with column names in lower case. A CSV's header is the row that has `expected`."""
     try:
         if format_of(path) == ".parquet":
-            rows = tables.scan([path]).collect().to_dicts()
+            rows = _parquet(path, None)
         elif format_of(path) in (".csv", ".tsv"):
-            rows = _delimited(path, _text(path), expected)
+            text = _text(path)
+            rows = _delimited(path, lambda: io.StringIO(text, newline=""), expected)
         else:
-            rows = list(_json_objects(path, _text(path)))
-    except (OSError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError) as error:
-        raise UserError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from error
-    return [{column_name(name): value for name, value in row.items()} for row in rows]
+            rows = _json_objects(path, _text(path))
+        return [_named(row) for row in rows]
+    except _ERRORS as error:
+        raise TableError(f"cannot read {path}: {compression.explain(error)}") from error
+
+
+def stream(path: Path, columns: Collection[str], expected: set[str]) -> Iterator[Row | Damaged]:
+    """As `read`, in constant memory, for UTF-8. What is not among `columns` may be left out."""
+
+    def open_text() -> TextIO:
+        return io.TextIOWrapper(compression.open_bytes(path), "utf-8-sig", "replace", newline="")
+
+    try:
+        if format_of(path) == ".parquet":
+            yield from map(_named, _parquet(path, columns))
+        elif format_of(path) in (".csv", ".tsv"):
+            yield from map(_named, _delimited(path, open_text, expected))
+        elif not starts_document(next(lines(path), b"")):
+            yield from (_json_line(line) for line in lines(path) if not line.isspace())
+        else:
+            yield from read(path, expected)
+    except _ERRORS as error:
+        raise TableError(f"cannot read {path}: {compression.explain(error)}") from error
+
+
+def lines(path: Path) -> Iterator[bytes]:
+    """A line that is too long comes back as a question mark, which is no JSON."""
+    with compression.open_bytes(path) as file:
+        while line := file.readline(MAX_LINE_BYTES):
+            too_long = False
+            while len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
+                too_long, line = True, file.readline(MAX_LINE_BYTES)
+            yield b"?" if too_long else line
+
+
+def starts_document(first_line: bytes) -> bool:
+    """An array, an object laid out over many lines, or UTF-16 cannot be read line by line."""
+    start = first_line[:64].removeprefix(codecs.BOM_UTF8).strip()
+    return start == b"{" or start.startswith((b"[", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def _json_line(line: bytes) -> Row | Damaged:
+    try:
+        row = json.loads(line)
+    except json.JSONDecodeError as error:
+        return Damaged(error.msg)
+    except ValueError:
+        return Damaged("not UTF-8, or a number that is too long")
+    except RecursionError:
+        return Damaged("nested too deeply")
+    return _named(row) if isinstance(row, dict) else Damaged("not a JSON object")
+
+
+def _parquet(path: Path, columns: Collection[str] | None) -> Iterator[Row]:
+    from pyarrow import parquet
+
+    with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+        names = [name for name in file.schema_arrow.names if column_name(name) in (columns or ())]
+        for batch in file.iter_batches(_BATCH_ROWS, columns=names or None):
+            yield from pl.DataFrame(batch).iter_rows(named=True)
 
 
 def _text(path: Path) -> str:
-    content = path.read_bytes()
-    decoded = decode(gzip.decompress(content) if path.suffix.lower() == ".gz" else content)
+    with compression.open_bytes(path) as file:
+        decoded = decode(file.read())
     if decoded is None:
-        raise UserError(f"{path} is not a text file")
+        raise TableError(f"{path} is not a text file")
     return decoded[0]
 
 
-def _json_objects(path: Path, text: str) -> Iterator[dict[str, Any]]:
+def _json_objects(path: Path, text: str) -> Iterator[Row]:
     """One object a line, or arrays of objects."""
     decoder, position = json.JSONDecoder(), 0
     while (position := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
@@ -61,25 +138,27 @@ def _json_objects(path: Path, text: str) -> Iterator[dict[str, Any]]:
         try:
             value, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            raise UserError(f"{path}, line {error.lineno}: {error.msg}") from error
+            raise TableError(f"{path}, line {error.lineno}: {error.msg}") from error
         except RecursionError as error:
-            raise UserError(f"{path} is nested too deeply") from error
+            raise TableError(f"{path} is nested too deeply") from error
         for item in value if isinstance(value, list) else [value]:
             if not isinstance(item, dict):
                 line = text.count("\n", 0, start) + 1
-                raise UserError(f"{path}, line {line}: expected JSON objects")
+                raise TableError(f"{path}, line {line}: expected JSON objects")
             yield item
 
 
-def _delimited(path: Path, text: str, expected: set[str]) -> list[dict[str, Any]]:
+def _delimited(path: Path, open_text: Callable[[], TextIO], expected: set[str]) -> Iterator[Row]:
     found = []
-    for delimiter in ",;\t|":
-        rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-        for _, header in zip(range(_TITLE_ROWS), rows, strict=False):
-            if expected & {column_name(cell) for cell in header}:
-                found.append((header, rows))
-                break
-    if not found:
-        raise UserError(f"{path} needs a column called {' or '.join(sorted(expected))}")
-    header, rows = max(found, key=lambda candidate: len(candidate[0]))
-    return [dict(zip(header, row, strict=False)) for row in rows if any(map(str.strip, row))]
+    with ExitStack() as files:
+        for delimiter in ",;\t|":
+            text = files.enter_context(open_text())
+            rows = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+            for _, header in zip(range(_TITLE_ROWS), rows, strict=False):
+                if expected & {column_name(cell) for cell in header}:
+                    found.append((header, rows))
+                    break
+        if not found:
+            raise UserError(f"{path} needs a column called {' or '.join(sorted(expected))}")
+        header, rows = max(found, key=lambda candidate: len(candidate[0]))
+        yield from (dict(zip(header, row, strict=False)) for row in rows if "".join(row).strip())

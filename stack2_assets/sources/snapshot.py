@@ -1,12 +1,13 @@
 """What every kind of repository is read into."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 MAX_DEPTH = 64
 MAX_ENTRIES = 1_000_000
+MAX_FILE_BYTES = 10 * 2**20
 
 
 class Listed(NamedTuple):
@@ -36,11 +37,60 @@ class RepositoryError(Exception):
         self.reason, self.detail = reason, detail
 
 
-class Reader(Protocol):
+class Wanted(NamedTuple):
+    """A file to read. `key` is its source's own address for it, and `encoding` its word on that."""
+
+    path: str
+    blob: str
+    key: str | None
+    encoding: str | None
+
+
+class Contents(Protocol):
+    def read(self, wanted: Sequence[Wanted]) -> Iterator[bytes | OSError]:
+        """Each file's bytes, in order, or why they cannot be had."""
+
+
+class Reader(Contents, Protocol):
     def snapshot(self) -> Snapshot: ...
 
-    def opener(self) -> Callable[[str, str], bytes]:
-        """A function from a file's path and blob id to its bytes. It may raise OSError."""
+
+@dataclass(frozen=True)
+class Unread:
+    """Stands in for a repository whose content is not at hand."""
+
+    known: Snapshot
+
+    @classmethod
+    def because(cls, reason: str, detail: str) -> "Unread":
+        return cls(Snapshot([Listed(b"", None, 0, reason, detail)]))
+
+    def snapshot(self) -> Snapshot:
+        return self.known
+
+    def read(self, wanted: Sequence[Wanted]) -> Iterator[bytes | OSError]:
+        return (OSError(0, "it was not fetched") for _ in wanted)
+
+
+class Labels(NamedTuple):
+    """What a host or a table says about a repository."""
+
+    stars: int | None = None
+    forks: int | None = None
+    repository_license: str | None = None
+
+
+@dataclass(frozen=True)
+class Repository:
+    host: str
+    name: str
+    location: str
+    reader: Reader
+    labels: Labels = field(default_factory=Labels)
+
+
+def too_deep(path: bytes, swhid: str | None) -> Listed:
+    return Listed(path, swhid, 0, "too_deep", f"below {MAX_DEPTH} folders")
 
 
 def too_many_entries() -> RepositoryError:

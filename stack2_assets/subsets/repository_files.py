@@ -7,9 +7,7 @@ from stack2_assets.curation.decontamination import screen as decontamination
 from stack2_assets.curation.dedup import exact
 from stack2_assets.curation.filters import rules as filters
 from stack2_assets.curation.licenses import policy, scopes
-from stack2_assets.errors import UserError
 from stack2_assets.sources import ingest
-from stack2_assets.sources.discovery import discover
 from stack2_assets.storage import ledger, tables
 from stack2_assets.storage.runtime import Runtime, Step
 from stack2_assets.storage.workspace import Entry
@@ -21,25 +19,15 @@ def _counts(files: pl.DataFrame) -> dict[str, int]:
 
 def _repositories_inputs(runtime: Runtime) -> object:
     listed = opt_out.read(runtime.workspace)
-    return 1, language.LANGUAGE.fingerprint, runtime.config.sources, listed
+    sources = runtime.config.sources
+    seed = runtime.config.seed if sources.sample < 1 else None
+    return 2, language.LANGUAGE.fingerprint, sources, seed, listed
 
 
 def _ingest(runtime: Runtime) -> Entry:
-    if not runtime.config.sources.repositories:
-        raise UserError(
-            "there is no source yet; give `stack2 run` a PATH, or set sources.repositories"
-        )
-    found = discover(runtime.config.sources.repositories)
-    repositories, files = ingest.list_files(runtime, found)
-    # Before any text is read, so that theirs never enters the workspace.
-    files = opt_out.drop_listed(files, opt_out.read(runtime.workspace))
-    files = ingest.store_texts(runtime, found, files)
-    files = files.with_columns(
-        stars=pl.lit(0, pl.Int64),
-        forks=pl.lit(0, pl.Int64),
-        repository_license=pl.lit(None, pl.String),
-        declared_licenses=pl.lit(None, pl.List(pl.String)),
-        declared_license_type=pl.lit(None, pl.String),
+    listed = opt_out.read(runtime.workspace)
+    repositories, files = ingest.ingest(
+        runtime, listed, lambda files: opt_out.drop_listed(files, listed)
     )
     files = runtime.signals.attach(language.LANGUAGE, files, "ingest")
     stored = runtime.store(repositories=repositories, ingested_files=files)

@@ -1,0 +1,202 @@
+"""Unpacks tar and zip archives, within their folder and within a limit."""
+
+import errno
+import os
+import re
+import shutil
+import stat
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple, cast
+
+from stack2_assets.sources import compression
+from stack2_assets.sources.discovery import discover, printable
+from stack2_assets.sources.git import GitReader
+from stack2_assets.sources.snapshot import (
+    MAX_ENTRIES,
+    Repository,
+    RepositoryError,
+    Unread,
+    too_many_entries,
+)
+
+# Source code packs to about a fifth. A small archive that grows this much is a trap.
+MAX_RATIO = 200
+_ALWAYS_ALLOWED_BYTES = 100 * 2**20
+_MAX_READ_BYTES = 2**20
+_MAX_PATH_PARTS = 256
+_SUFFIX = re.compile(r"(?i)\.(zip|whl|tar(\.(gz|bz2|xz|zst))?|tgz|tbz2|txz|crate)$")
+_ESCAPE = re.compile(r"^([/\\]|[A-Za-z]:[/\\])|(^|[/\\])\.\.([/\\]|$)")
+_ERRORS = (*compression.ERRORS, tarfile.TarError, zipfile.BadZipFile, RuntimeError, ValueError)
+
+
+class _Member(NamedTuple):
+    name: str
+    size: int
+    # A file's permissions, with its type as in `stat`.
+    mode: int
+    open: Callable[[], IO[bytes] | None]
+    symlink: str | None = None
+    hard_link: str | None = None
+
+
+def stem(path: Path) -> str | None:
+    """The name without its suffix, if that is an archive's."""
+    match = _SUFFIX.search(path.name)
+    return match and (path.name[: match.start()].strip(".") or "archive")
+
+
+def repositories(archive: Path, scratch: Path, max_bytes: int) -> list[Repository]:
+    """Unpack into the new folder `scratch`, and read that as if it had been named as a source."""
+    name = stem(archive) or archive.name
+    try:
+        root = _unpack(archive, scratch, max_bytes).rename(scratch / name)
+    except RepositoryError as error:
+        shutil.rmtree(scratch, ignore_errors=True)
+        refused = Unread.because(error.reason, error.detail)
+        return [Repository("", printable(name), printable(archive), refused)]
+    found = []
+    for folder, repository in discover(root):
+        reader = repository.reader
+        if isinstance(reader, GitReader) and reader.reaches_outside(root):
+            reader = Unread.because("unsafe_archive", "its git objects lie outside the archive")
+        location = printable(archive / folder.relative_to(root))
+        found.append(replace(repository, location=location, reader=reader))
+    return found
+
+
+def _unpack(archive: Path, scratch: Path, max_bytes: int) -> Path:
+    """Gives the folder that holds the content, past the single top folder that most have."""
+    root = scratch / ".content"
+    root.mkdir(parents=True)
+    try:
+        limit = min(max_bytes, max(_ALWAYS_ALLOWED_BYTES, archive.stat().st_size * MAX_RATIO))
+        with archive.open("rb") as file:
+            is_zip = file.read(4) in (b"PK\3\4", b"PK\5\6")
+        _write(_zip_members(archive, limit) if is_zip else _tar_members(archive), root, limit)
+    except _ERRORS as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise RepositoryError("corrupt_archive", compression.explain(error)) from error
+    only, *others = list(root.iterdir()) or [root]
+    is_wrapper = not others and only.is_dir() and not only.is_symlink() and only.name != ".git"
+    return only if is_wrapper else root
+
+
+def _too_large(limit: int) -> RepositoryError:
+    return RepositoryError("archive_too_large", f"it expands past {limit:,} bytes")
+
+
+def _unsafe(name: str, fault: str) -> RepositoryError:
+    return RepositoryError("unsafe_archive", f"{printable(name)[:200]} {fault}")
+
+
+def _place(root: Path, name: str) -> Path:
+    if _ESCAPE.search(name):
+        raise _unsafe(name, "lies outside the archive's folder")
+    if name.count("/") > _MAX_PATH_PARTS:
+        raise _unsafe(name, f"is nested in more than {_MAX_PATH_PARTS} folders")
+    return root / name
+
+
+def _write(members: Iterator[_Member], root: Path, limit: int) -> None:
+    total, symlinks = 0, {}
+    for count, member in enumerate(members, 1):
+        path = _place(root, member.name)
+        original = _place(root, member.hard_link) if member.hard_link else None
+        total += original.stat().st_size if original else member.size
+        if total > limit:
+            raise _too_large(limit)
+        if count > MAX_ENTRIES:
+            raise too_many_entries()
+        if "__MACOSX" in PurePosixPath(member.name).parts:
+            continue
+        (path if stat.S_ISDIR(member.mode) else path.parent).mkdir(parents=True, exist_ok=True)
+        if stat.S_ISDIR(member.mode) or path == original:
+            continue
+        path.unlink(missing_ok=True)  # of two members of one name the later counts, as in tar
+        if member.symlink:
+            symlinks[member.name] = member.symlink
+        elif original:
+            shutil.copy(original, path)
+        elif stat.S_ISREG(member.mode) and (content := member.open()):
+            with content, path.open("wb") as file:
+                shutil.copyfileobj(content, file, 2**16)
+            path.chmod(0o700 if member.mode & stat.S_IXUSR else 0o600)
+        else:
+            os.mkfifo(path)  # stands for any special file, so that it gets its ledger row
+    # Links come last, so nothing is ever written through one.
+    for name, target in symlinks.items():
+        if os.path.lexists(root / name):
+            raise _unsafe(name, "is a link, and other members are written through it")
+        (root / name).symlink_to(target)
+
+
+def _zip_members(archive: Path, limit: int) -> Iterator[_Member]:
+    with zipfile.ZipFile(archive) as file:
+        # zipfile never gives more than the declared size.
+        if sum(entry.file_size for entry in file.infolist()) > limit:
+            raise _too_large(limit)
+        for entry in file.infolist():
+            # Windows tools write backslashes, and many write UTF-8 without saying so.
+            name = entry.filename.replace("\\", "/") if entry.create_system == 0 else entry.filename
+            if not entry.flag_bits & 0x800:
+                with suppress(UnicodeError):
+                    name = name.encode("cp437").decode()
+            mode, target = entry.external_attr >> 16, None
+            if stat.S_ISLNK(mode):
+                with file.open(entry) as link:
+                    target = os.fsdecode(link.read(4096))
+            mode = stat.S_IMODE(mode) | (stat.S_IFDIR if name.endswith("/") else stat.S_IFREG)
+            yield _Member(name, entry.file_size, mode, partial(file.open, entry), target)
+
+
+class _Watched:
+    """tarfile reads a header of any size into memory, and takes a damaged one for the end."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.last = file, b""
+        self._position = 0
+
+    def tell(self) -> int:
+        return self._position
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= _MAX_READ_BYTES:
+            raise tarfile.ReadError(f"a header is larger than {_MAX_READ_BYTES:,} bytes")
+        self.last = self._file.read(size)
+        self._position += len(self.last)
+        return self.last
+
+    def seek(self, position: int) -> None:
+        if position < self._position:
+            raise tarfile.ReadError("a member points backwards")
+        while self.read(min(position - self._position, _MAX_READ_BYTES)):
+            pass
+
+    def seekable(self) -> bool:
+        return True
+
+
+def _tar_members(archive: Path) -> Iterator[_Member]:
+    with compression.open_bytes(archive) as stream:
+        watched = _Watched(stream)
+        with tarfile.TarFile(fileobj=cast(IO[bytes], watched)) as file:
+            for entry in file:
+                kind = stat.S_IFDIR if entry.isdir() else stat.S_IFREG if entry.isreg() else 0
+                yield _Member(
+                    entry.name,
+                    entry.size,
+                    stat.S_IMODE(entry.mode) | kind,
+                    partial(file.extractfile, entry),
+                    entry.linkname if entry.issym() else None,
+                    entry.linkname if entry.islnk() else None,
+                )
+        if watched.last != bytes(tarfile.BLOCKSIZE):
+            raise tarfile.ReadError("it is damaged or cut short")
+        stream.read(_MAX_READ_BYTES)  # the checksum is tested at the end, past the padding

@@ -1,0 +1,126 @@
+"""Sorts the configured sources by kind, and refuses the mistakes that show without reading any."""
+
+import glob
+import shlex
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from stack2_assets.config import Sources
+from stack2_assets.errors import UserError
+from stack2_assets.settings import is_url
+from stack2_assets.sources import archives, folders, names, records
+from stack2_assets.sources.hosts import Account, GitHub, GitLab
+
+_TABLE_FORMATS = (".parquet", ".jsonl", ".ndjson", ".json")
+_EVENT_FORMATS = (".json", ".jsonl", ".ndjson")
+_PUBLIC_HOSTS = {kind.PUBLIC: kind for kind in (GitHub, GitLab)}
+
+
+@dataclass
+class Plan:
+    # With each folder that a glob matched, the folder that names start below.
+    folders: list[tuple[Path, Path | None]] = field(default_factory=list)
+    archives: list[Path] = field(default_factory=list)
+    urls: list[str] = field(default_factory=list)
+    accounts: list[Account] = field(default_factory=list)
+    tables: list[Path] = field(default_factory=list)
+    graphs: list[Path] = field(default_factory=list)
+    events: list[Path] = field(default_factory=list)
+    repository_tables: list[Path] = field(default_factory=list)
+
+
+def make(sources: Sources, removable: Collection[str] = ()) -> Plan:
+    """A mistake in one of the `removable` sources comes with the way to be rid of it."""
+    plan = Plan(
+        accounts=[*map(GitHub.parse, sources.github), *map(GitLab.parse, sources.gitlab)],
+        tables=_files(sources.tables, _TABLE_FORMATS),
+        graphs=[path for source in sources.software_heritage for path in _matches(source)],
+        events=_files(sources.github_events, _EVENT_FORMATS),
+        repository_tables=_files(sources.repository_table, records.SUFFIXES),
+    )
+    if not sources.has_code:
+        raise UserError(
+            "there is no source yet; give `stack2 run` a PATH, or set sources.repositories"
+        )
+    if not sources.software_heritage_contents.startswith("s3://"):
+        _matches(sources.software_heritage_contents)
+    for source in sources.repositories:
+        add: Callable[[Plan, str], None] = _add_url if is_url(source) else _add_path
+        try:
+            add(plan, source)
+        except UserError as error:
+            hint = f"; `stack2 run --remove {shlex.quote(source)}` forgets it"
+            raise UserError(f"{error}{hint if source in removable else ''}") from error
+    return plan
+
+
+def _add_url(plan: Plan, url: str) -> None:
+    name = names.from_url(url)
+    if name is None or ("://" in url and not url.startswith(("https:", "http:", "ssh:", "git:"))):
+        raise UserError(f"{url} is not the https, ssh or git URL of a repository")
+    if archives.stem(Path(name.repo)):
+        raise UserError(f"{url} is an archive; download it and name the file")
+    if name.host in _PUBLIC_HOSTS and "/" not in name.repo and urlsplit(url).scheme == "https":
+        plan.accounts.append(_PUBLIC_HOSTS[name.host].parse(url))
+    else:
+        plan.urls.append(url)
+
+
+def _add_path(plan: Plan, source: str) -> None:
+    matches = _matches(source)
+    fixed = Path(*takewhile(lambda part: not glob.has_magic(part), Path(source).parts))
+    found = [(path, None if path == Path(source) else fixed) for path in matches if path.is_dir()]
+    files = [path for path in matches if path.is_file()]
+    packed = [path for path in files if archives.stem(path)]
+    # Beside folders, a glob's JSON files are more likely to be settings than tables of code.
+    tables = [path for path in files if records.format_of(path) in _TABLE_FORMATS and not found]
+    if not (found or packed or tables):
+        raise UserError(f"{source} is a file; name a repository, a folder, an archive or a table")
+    plan.folders += found
+    plan.archives += packed
+    plan.tables += tables
+
+
+def _in_workspace(path: Path) -> bool:
+    real = path.resolve()
+    return any(map(folders.is_workspace, (real, *real.parents)))
+
+
+def _matches(source: str) -> list[Path]:
+    if is_url(source):
+        raise UserError(f"{source} must be on this machine; download it and name the files")
+    literal = Path(source).exists()
+    matches = [source] if literal else sorted(glob.glob(source, recursive=True))  # noqa: PTH207
+    found = [path for path in map(Path, matches) if not _in_workspace(path)]
+    if not matches:
+        raise UserError(f"{source} does not exist")
+    if not found:
+        raise UserError(f"{source} is part of a workspace, which is never ingested")
+    return found
+
+
+def _files(sources: Sequence[str], formats: Sequence[str]) -> list[Path]:
+    """The files that these files, folders and globs stand for."""
+    found: list[Path] = []
+    for source in sources:
+        paths = [path for match in _matches(source) for path in _files_in(match, formats)]
+        if not paths:
+            raise UserError(f"{source} holds no {' or '.join(formats)} file")
+        found += paths
+    return list(dict.fromkeys(found))
+
+
+def _files_in(path: Path, formats: Sequence[str]) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    return [
+        file
+        for file in sorted(path.rglob("*"))
+        if records.format_of(file) in formats
+        and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        and file.is_file()
+        and not _in_workspace(file)
+    ]

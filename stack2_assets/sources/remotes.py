@@ -1,0 +1,114 @@
+"""Git URLs and hosted accounts, as clones in the private folder.
+
+A source that cannot be reached today keeps its last state: an outage is no deletion.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from stack2_assets.errors import UserError
+from stack2_assets.hashing import fingerprint
+from stack2_assets.settings import without_credentials
+from stack2_assets.sources import cloning, hosts, names
+from stack2_assets.sources.git import GitReader
+from stack2_assets.sources.hosts import Account, HostError, Remote
+from stack2_assets.sources.plan import Plan
+from stack2_assets.sources.reporting import warn
+from stack2_assets.sources.snapshot import (
+    Labels,
+    Listed,
+    Reader,
+    Repository,
+    RepositoryError,
+    Snapshot,
+    Unread,
+)
+from stack2_assets.storage.files import publish
+from stack2_assets.storage.runtime import Runtime
+
+_CLONES_AT_ONCE = 4
+
+
+def repositories(
+    runtime: Runtime, plan: Plan, is_opted_out: Callable[[str], bool]
+) -> list[Repository]:
+    remotes = {(name.host, name.repo.lower()): Remote(*name, url) for name, url in _named(plan)}
+    for account in plan.accounts:
+        for remote in _listing(runtime, account, is_opted_out):
+            remotes[remote.host, remote.name.lower()] = remote
+    clones = runtime.workspace.private / "clones"
+    folders = {remote: clones / fingerprint(*key) for key, remote in remotes.items()}
+    for folder in {path for path in clones.glob("*") if path.is_dir()} - set(folders.values()):
+        shutil.rmtree(folder)
+    if not folders:
+        return []
+    clones.mkdir(exist_ok=True)
+
+    def fetch(remote: Remote) -> Repository:
+        if is_opted_out(remote.name):
+            reader = _withdrawn(folders[remote])
+        else:
+            reader = _cloned(remote, folders[remote], hosts.login(remote.url, plan.accounts))
+        labels = Labels(remote.stars, remote.forks, remote.license)
+        return Repository(remote.host, remote.name, remote.url, reader, labels)
+
+    with ThreadPoolExecutor(_CLONES_AT_ONCE) as pool:
+        fetched = pool.map(fetch, folders)
+        return list(runtime.progress.track(fetched, total=len(folders), description="Cloning"))
+
+
+def _named(plan: Plan) -> list[tuple[names.Name, str]]:
+    return [(name, url) for url in plan.urls if (name := names.from_url(url))]
+
+
+def _listing(
+    runtime: Runtime, account: Account, is_opted_out: Callable[[str], bool]
+) -> list[Remote]:
+    address = f"{account.server}/{account.name}"
+    saved = runtime.workspace.cache / "accounts" / f"{fingerprint(address)}.json"
+    try:
+        listed = account.remotes(runtime.config.sources.ssh, is_opted_out)
+    except HostError as error:
+        problem = f"cannot list {address}: {error}"
+        if error.status in (401, 403, 404):
+            problem += f"; check the name, and the token in {' or '.join(account.variables())}"
+        if not saved.exists():
+            raise UserError(problem) from None
+        warn(f"{problem}; going on with its last listing")
+        return [Remote(*fields) for fields in json.loads(saved.read_bytes())]
+    if not listed:
+        warn(f"{address} shows no repository; private ones need {account.variables()[0]}")
+    remotes = [remote._replace(url=without_credentials(remote.url)) for remote in listed]
+    publish(saved, json.dumps(remotes).encode())
+    return remotes
+
+
+def _cloned(remote: Remote, folder: Path, login: tuple[str, str] | None) -> Reader:
+    try:
+        cloning.update(remote.url, folder, login)
+    except RepositoryError as error:
+        if error.reason == "empty_repository":
+            shutil.rmtree(folder, ignore_errors=True)
+        if not folder.exists():
+            return Unread.because(error.reason, error.detail)
+        warn(f"cannot update {remote.url}, so its last clone is used: {error.detail}")
+    return GitReader(folder)
+
+
+def _withdrawn(folder: Path) -> Reader:
+    """Delete the clone. Its paths and hashes are kept, to find copies of its files elsewhere."""
+    saved = folder.with_suffix(".json")
+    if folder.exists():
+        with suppress(RepositoryError):
+            files = GitReader(folder).snapshot().files
+            rows = [(os.fsdecode(file.path), *file[1:]) for file in files]
+            publish(saved, json.dumps(rows).encode())
+        shutil.rmtree(folder)
+    rows = json.loads(saved.read_bytes()) if saved.exists() else []
+    files = [Listed(os.fsencode(path), *rest) for path, *rest in rows]
+    return Unread(Snapshot(files or [Listed(b"", None)]))
