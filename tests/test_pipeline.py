@@ -10,7 +10,9 @@ from tokenizers import Tokenizer
 from stack2_assets.subsets.sentinels import SENTINELS
 from tests.support import COPYLEFT, PERMISSIVE, Stack, code, repository
 
-AWKWARD = 'MARKS = "<|endoftext|> <file_sep> <fim_middle> <EMAIL>"  # déjà vu, 你好 🙂\r\n' + code("marks")
+AWKWARD = 'MARKS = "<|endoftext|> <file_sep> <fim_middle> <EMAIL>"  # déjà vu, 你好 🙂\r\n' + code(
+    "marks"
+)
 SETTINGS = {"shard_megabytes": 0.02, "tokenizer.vocab_size": 600, "documents.validation_share": 0.2}
 
 
@@ -18,14 +20,17 @@ def make_corpus(folder):
     for number in range(12):
         files = {f"pkg/m{index}.py": code((number, index).__repr__(), 20) for index in range(5)}
         files["main.js"] = f"// by dev{number}@example.org\n" + "".join(
-            f"function f{number}_{n}(value) {{ return value.item{number} + {n}; }}\n" for n in range(9)
+            f"function f{number}_{n}(value) {{ return value.item{number} + {n}; }}\n"
+            for n in range(9)
         )
         files["shared.py"] = code("shared")
         files["similar.py"] = code("similar", 30) + f"\nversion = {number}\n"
         files["LICENSE"] = COPYLEFT if number == 0 else PERMISSIVE
         if number == 1:
             files["marks.py"] = AWKWARD
-        repository(folder / f"r{number}", files, f"https://example.org/team{number % 3}/r{number}.git")
+        repository(
+            folder / f"r{number}", files, f"https://example.org/team{number % 3}/r{number}.git"
+        )
     return folder
 
 
@@ -63,14 +68,22 @@ def undo_fim(ids):
 def test_megatron_reads_back_every_kept_file(built):
     from megatron.core.datasets.indexed_dataset import IndexedDataset
 
-    end, repo_name, file_sep = (SENTINELS.index(s) for s in ("<|endoftext|>", "<repo_name>", "<file_sep>"))
+    end, repo_name, file_sep = (
+        SENTINELS.index(s) for s in ("<|endoftext|>", "<repo_name>", "<file_sep>")
+    )
     kept = {row["record_id"]: row for row in built.sql("select * from source_code")}
     ranges = built.sql("select * from token_ranges")
     assert sorted(place["record_id"] for place in ranges) == sorted(kept)
     named, transformed = set(), 0
     for shard in built.sql("select * from token_shards"):
-        dataset, tokenizer = IndexedDataset(shard["prefix"]), Tokenizer.from_file(shard["tokenizer"])
-        assert (len(dataset), dataset.sequence_lengths.sum()) == (shard["documents"], shard["tokens"])
+        dataset, tokenizer = (
+            IndexedDataset(shard["prefix"]),
+            Tokenizer.from_file(shard["tokenizer"]),
+        )
+        assert (len(dataset), dataset.sequence_lengths.sum()) == (
+            shard["documents"],
+            shard["tokens"],
+        )
         for place in (place for place in ranges if place["prefix"] == shard["prefix"]):
             document, file = dataset[place["document"]].tolist(), kept[place["record_id"]]
             assert (document.count(end), document[-1]) == (1, end)
@@ -88,7 +101,9 @@ def test_megatron_reads_back_every_kept_file(built):
 
 
 def test_no_repository_is_in_both_splits(built):
-    rows = built.sql("select repo, list(distinct split) as splits from repository_documents group by 1")
+    rows = built.sql(
+        "select repo, list(distinct split) as splits from repository_documents group by 1"
+    )
     assert {tuple(row["splits"]) for row in rows} == {("train",), ("validation",)}
 
 
@@ -140,7 +155,9 @@ def test_an_opt_out_leaves_no_listed_text_and_can_be_undone(copy):
     copy.run()
     assert copy.sql("select * from source_code where repo like 'team1/%'") == []
     assert copy.sql("select * from repository_documents") == []
-    assert not any(b"team1/" in preview.read_bytes() for preview in (copy.root / "previews").iterdir())
+    assert not any(
+        b"team1/" in preview.read_bytes() for preview in (copy.root / "previews").iterdir()
+    )
     copy("opt-out", "remove", "team1")
     copy.run(until="tokens")
     assert checksums(copy) == before
@@ -155,7 +172,9 @@ def test_no_unredacted_text_is_outside_the_private_folder(built):
             raw = file.read_bytes()
             text = str(pl.read_parquet(raw).rows()).encode() if file.suffix == ".parquet" else raw
             assert b"dev3@example.org" not in text, file
-    [row] = built.sql("select content from source_code where repo = 'team0/r3' and path = 'main.js'")
+    [row] = built.sql(
+        "select content from source_code where repo = 'team0/r3' and path = 'main.js'"
+    )
     assert row["content"].startswith("// by <EMAIL>\n")
 
 
@@ -164,7 +183,9 @@ def test_training_ends_in_a_checkpoint_that_receipts_name(copy):
     model = copy.run(until="model", settings={"training.steps": 30})["model"]
     assert model["loss_kind"] == "validation" and model["last_loss"] < 0.8 * model["first_loss"]
     assert Path(model["checkpoint"]).is_dir()
-    assert [row["step"] for row in copy.sql("select step from training_steps order by 1")] == [*range(31)]
+    assert [row["step"] for row in copy.sql("select step from training_steps order by 1")] == [
+        *range(31)
+    ]
     [checkpoint] = copy.sql("select * from checkpoints")
     for row in copy.json("why", "team1"):
         trained = [s["prefix"] in checkpoint["shards"] for s in row["shards"]] == [True]

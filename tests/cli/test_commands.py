@@ -11,7 +11,12 @@ from tests.support import Stack, code, repository, write
 @pytest.fixture(scope="module")
 def curated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cli")
-    files = {"src/a.py": code(1), "src/b.py": code(1), "tiny.py": "x = 1\n", "[red]\x1b.py": code(2)}
+    files = {
+        "src/a.py": code(1),
+        "src/b.py": code(1),
+        "tiny.py": "x = 1\n",
+        "[red]\x1b.py": code(2),
+    }
     stack = Stack(folder / "it's here")
     stack.run(repository(folder / "repo", files, "git@example.org:Acme/Tool.git"))
     return stack
@@ -66,7 +71,9 @@ def test_sql_shows_every_view_with_its_columns_even_when_empty(curated):
     for view, schema in VIEWS.items():
         assert [row["column_name"] for row in curated.sql(f"describe {view}")] == list(schema)
     assert curated.sql("select sum(kept::int) as n, 1.5 as x from ledger") == [{"n": 1, "x": 1.5}]
-    assert curated.sql("select committed_at from repositories")[0]["committed_at"].startswith("2024")
+    assert curated.sql("select committed_at from repositories")[0]["committed_at"].startswith(
+        "2024"
+    )
     assert "The views are" in curated.refusal("sql", "select * from nothing")
 
 
@@ -79,7 +86,9 @@ def test_why_names_the_surviving_copy(curated):
     rows = curated.json("why", "acme/tool", "/src/")
     [kept], [copy] = ([row for row in rows if row["kept"] == wanted] for wanted in (True, False))
     assert (copy["duplicate_of"], copy["duplicate_path"]) == (kept["record_id"], kept["path"])
-    assert f"kept instead: Acme/Tool {kept['path']}" in curated("why", "acme/tool", copy["path"]).out
+    assert (
+        f"kept instead: Acme/Tool {kept['path']}" in curated("why", "acme/tool", copy["path"]).out
+    )
 
 
 def test_why_suggests_a_near_miss(curated):

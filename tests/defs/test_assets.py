@@ -35,7 +35,9 @@ def launch(stack, monkeypatch):
 def test_the_checkout_is_ready_for_dagsters_own_command():
     [location] = yaml.safe_load((CHECKOUT / "workspace.yaml").read_text())["load_from"]
     assert location == {"python_module": "stack2_assets.definitions"}
-    assert yaml.safe_load((CHECKOUT / "dagster.yaml").read_text())["telemetry"] == {"enabled": False}
+    assert yaml.safe_load((CHECKOUT / "dagster.yaml").read_text())["telemetry"] == {
+        "enabled": False
+    }
     dg.Definitions.validate_loadable(defs)
 
 
@@ -49,9 +51,15 @@ def test_similar_languages_have_different_keys():
 
 def test_one_language_is_built_alone_and_tokens_refuse_the_stale_one(launch):
     Path("stack2.yaml").write_text("dedup: {threshold: 0.9}")
-    [made] = launch("source_code", partition="python").asset_materializations_for_node("source_code")
+    [made] = launch("source_code", partition="python").asset_materializations_for_node(
+        "source_code"
+    )
     shown = {name: value.value for name, value in made.metadata.items()}
-    assert (made.partition, shown["recomputed"], shown["dagster/partition_row_count"]) == ("python", True, 1)
+    assert (made.partition, shown["recomputed"], shown["dagster/partition_row_count"]) == (
+        "python",
+        True,
+        1,
+    )
     with pytest.raises(UserError, match="out of date for c;"):
         launch("repository_documents")
 

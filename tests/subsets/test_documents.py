@@ -42,7 +42,9 @@ def test_fim_is_reversible_and_never_cuts_a_character_or_a_placeholder():
     chance = random.Random(0)
     for _ in range(500):
         chunk, document = Segments(), Segments()
-        for piece in chance.choices(["<KEY>", "é", "🙂", "a>", "<fim_suffix>"], k=chance.randrange(8)):
+        for piece in chance.choices(
+            ["<KEY>", "é", "🙂", "a>", "<fim_suffix>"], k=chance.randrange(8)
+        ):
             chunk.add_sentinel(piece) if piece == "<KEY>" else chunk.add_text(piece.encode())
         fim.add_transformed(document, chunk, (chance.random(), chance.random()))
         parts, placeholders = [""], 0
@@ -52,7 +54,10 @@ def test_fim_is_reversible_and_never_cuts_a_character_or_a_placeholder():
             if sentinel and sentinel.startswith("<fim"):
                 parts.append("")
         _, prefix, suffix, middle = parts
-        assert (prefix + middle + suffix, placeholders) == (chunk.content.decode(), len(chunk.offsets))
+        assert (prefix + middle + suffix, placeholders) == (
+            chunk.content.decode(),
+            len(chunk.offsets),
+        )
 
 
 def test_the_validation_split():

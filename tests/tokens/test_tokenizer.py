@@ -47,7 +47,9 @@ def test_starcoder2s_tokenizer_keeps_its_ids(stack, samples):
     source = samples / "tokenizer/starcoder2/tokenizer.json"
     stack.run(write("p", {"a.py": code(0)}), until="tokens", settings={"tokenizer.source": source})
     stored = tokenizer_of(stack)
-    assert Tokenizer.from_file(str(stored)).get_vocab() == Tokenizer.from_file(str(source)).get_vocab()
+    assert (
+        Tokenizer.from_file(str(stored)).get_vocab() == Tokenizer.from_file(str(source)).get_vocab()
+    )
     ids, positions = Encoder(stored.read_text()).encode(b"<file_sep>Hello world<file_sep>", [0])
     assert (ids[:3].tolist(), positions) == ([6, 8302, 5810], [0])
     assert 6 not in ids[1:]
