@@ -8,7 +8,7 @@ from stack2_assets.defs.resources import workspace_runtime
 _LAST_ASSETS = {
     "curated": source_code.source_code,
     "tokens": tokens.token_shards,
-    "model": training.base_model,
+    "model": training.long_context_model,
 }
 
 

@@ -1,7 +1,7 @@
 """`python -m stack2_training`, in parts that the `stack2` command reuses.
 
-`add_X_arguments` adds the options that do not depend on where a workspace keeps things, and
-`run_X` takes those options plus the locations. torch is imported only by a command that needs it.
+`run_X` takes the options of `arguments.py`, plus the locations, which `stack2` finds in its
+workspace. torch is imported only by a command that needs it.
 """
 
 import argparse
@@ -10,21 +10,17 @@ import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import ValidationError
 
+from stack2_training.arguments import add_generate_arguments, add_train_arguments
 from stack2_training.config import TrainingConfig, TrainingError, TrainingStopped
+from stack2_training.job import check_tokenizer
 from stack2_training.plan import plan_run
-from stack2_training.presets import Stage
 from stack2_training.runs import StepRecord
 from stack2_training.shards import ShardManifest
-
-
-def add_train_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--stage", choices=get_args(Stage), default="base")
-    parser.add_argument("--dry-run", action="store_true", help="print the plan and train nothing")
-    parser.add_argument("--json", action="store_true", help="print the plan or result as JSON")
+from stack2_training.torchrun import fit_to_torchrun
 
 
 def run_train(
@@ -35,7 +31,9 @@ def run_train(
     base_run: Path | None,
 ) -> None:
     if args.dry_run:
-        plan = plan_run(config, ShardManifest.read(manifest), args.stage)
+        shards = ShardManifest.read(manifest)
+        plan = plan_run(fit_to_torchrun(config), shards, args.stage)
+        check_tokenizer(config, manifest.parent / shards.tokenizer)
         print(plan.model_dump_json() if args.json else plan.describe())
         return
     from stack2_training.train import train
@@ -55,25 +53,10 @@ def print_step(record: StepRecord) -> None:
     print("  ".join(parts), file=sys.stderr, flush=True)
 
 
-def add_export_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("destination", type=Path, help="the folder to write the model to")
-
-
-def run_export(args: argparse.Namespace, source: Path) -> None:
+def run_export(source: Path, destination: Path) -> None:
     from stack2_training.export import export
 
-    print(export(source, args.destination))
-
-
-def add_generate_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("prompt", help="the code so far, or - to read it from standard input")
-    parser.add_argument("--suffix", help="the code after the gap: fill in the middle")
-    parser.add_argument("--path", help="a file path to show the model first")
-    parser.add_argument("--max-new-tokens", type=int, default=128)
-    parser.add_argument("--temperature", type=float, default=0.0, help="0, the default, is greedy")
-    parser.add_argument("--top-p", type=float, default=0.95)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--json", action="store_true", help="print the text and settings as JSON")
+    print(export(source, destination))
 
 
 def run_generate(args: argparse.Namespace, model: str) -> None:
@@ -123,7 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     export = commands.add_parser("export", help="write a folder that transformers loads")
     export.add_argument("source", type=Path, help="a run folder or one of its checkpoints")
-    add_export_arguments(export)
+    export.add_argument("destination", type=Path, help="the folder to write the model to")
 
     generate = commands.add_parser("generate", help="complete code, or fill in its middle")
     generate.add_argument("model", help="an exported folder or a hub name")
@@ -138,7 +121,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             config = read_config(args.config, args.set)
             run_train(args, config, args.manifest, args.run_folder, args.base_run)
         elif args.command == "export":
-            run_export(args, args.source)
+            run_export(args.source, args.destination)
         else:
             run_generate(args, args.model)
     except (TrainingError, TrainingStopped) as error:

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, NonNegativeFloat
 
-from stack2_training.presets import PRESETS, PresetName
+from stack2_training.presets import PRESETS, PresetName, Stage
 
 
 class TrainingError(Exception):
@@ -40,6 +40,10 @@ class TrainingConfig(BaseModel):
     )
     sequence_length: int | None = Field(
         None, ge=2, description="Tokens in a sequence of the base stage. Default: the preset's."
+    )
+    long_context: bool | None = Field(
+        None,
+        description="Go on to the long-context stage. Default: for 3b, 7b and 15b, or given steps.",
     )
     long_context_steps: int | None = Field(
         None, ge=1, description="Optimizer steps of the long-context stage. Default: the preset's."
@@ -89,6 +93,30 @@ class TrainingConfig(BaseModel):
     kg_co2_per_kwh: float = Field(
         0.386, ge=0, description="Carbon intensity of the electricity. Default: the paper's 3B run."
     )
+
+    launcher: Literal["local", "slurm", "kubernetes"] = Field(
+        "local", description="Where `stack2 run` and the UI train: local, slurm or kubernetes."
+    )
+    slurm_options: list[str] = Field(
+        [], description="More options for sbatch, such as [--partition=gpu, --gpus-per-node=8]."
+    )
+    kubernetes_pod: dict[str, JsonValue] = Field(
+        {}, description="Each node's pod spec: an image, GPUs and the workspace's volume."
+    )
+    kubernetes_namespace: str | None = Field(None, description="Default: kubectl's current one.")
+    node_python: str | None = Field(
+        None, description="Python on the nodes. Default: this one on Slurm, python in a pod."
+    )
+    stop_seconds: int = Field(
+        300, ge=1, le=3600, description="Time that a cluster job gets to save when it must stop."
+    )
+
+    @property
+    def last_stage(self) -> Stage:
+        """A continued model keeps its context, and the tiny one is there to be quick."""
+        usual = self.long_context_steps or (self.preset != "tiny" and not self.init_from)
+        wanted = usual if self.long_context is None else self.long_context
+        return "long_context" if wanted else "base"
 
     @property
     def world_size(self) -> int:

@@ -55,9 +55,9 @@ def prepare_job(
     recipe = make_recipe(config, manifest, stage)
     files = {TOKENIZER_FILE: shard_folder / manifest.tokenizer}
     _check_files(manifest, shard_folder)
+    check_tokenizer(config, files[TOKENIZER_FILE])
     pretrained = None
     if config.init_from:
-        _check_tokenizer(files[TOKENIZER_FILE], config.init_from)
         pretrained = find_pretrained(config.init_from, weights=True).folder
         for pattern in ("README.md", *LICENSE_FILES):
             found = (path for path in pretrained.glob(pattern) if path.is_file())
@@ -95,7 +95,9 @@ def _check_files(manifest: ShardManifest, folder: Path) -> None:
             raise TrainingError(f"The manifest names {folder / name}, which is missing.")
 
 
-def _check_tokenizer(ours: Path, model: str) -> None:
+def check_tokenizer(config: TrainingConfig, ours: Path) -> None:
+    if not (model := config.init_from):
+        return
     theirs = find_pretrained(model).tokenizer
     if _encoding_rules(ours) != _encoding_rules(theirs):
         raise TrainingError(
@@ -119,7 +121,9 @@ def _encoding_rules(path: Path) -> list[Any]:
 def _finished_base_stage(base_run: Path | None) -> Path:
     result = read_result(base_run) if base_run else None
     if base_run is None or result is None or result.stage != "base":
-        raise TrainingError("The long-context stage needs the folder of a finished base run.")
+        raise TrainingError(
+            "The long-context stage needs a finished base run with these settings and shards."
+        )
     return base_run / result.checkpoint
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import torch
 
 from stack2_training.config import TrainingError, TrainingStopped
+from stack2_training.torchrun import torchrun_world_size
 
 # Takes this rank's device, and a function that hands a value to the caller.
 RankFunction = Callable[[torch.device, Callable[[Any], object]], None]
@@ -26,15 +27,6 @@ _TIMEOUT = timedelta(hours=1)  # The others wait while rank 0 indexes trillions 
 # Megatron overlaps tensor-parallel traffic with compute only if launches keep their order.
 # CUDA reads this when it starts, so it cannot wait for a call.
 os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")
-
-
-def torchrun_world_size() -> int | None:
-    return int(os.environ["WORLD_SIZE"]) if {"RANK", "WORLD_SIZE"} <= os.environ.keys() else None
-
-
-def is_first_rank() -> bool:
-    """True in a process that torchrun did not start, too."""
-    return torchrun_world_size() is None or os.environ["RANK"] == "0"
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from stack2_training.recipe import check_corpus_size, make_recipe
 from stack2_training.shards import ShardManifest, digest
 
 RESULT_FILE = "result.json"
+_LATEST_FILE = "latest"
 
 
 class StepRecord(BaseModel):
@@ -64,3 +65,15 @@ def read_result(run_folder: Path) -> RunResult | None:
     """None unless the run has finished."""
     path = run_folder / RESULT_FILE
     return RunResult.model_validate_json(path.read_bytes()) if path.exists() else None
+
+
+def mark_latest(run_folder: Path) -> None:
+    """Among the runs in one folder, this is the one that commands take unless told otherwise."""
+    partial = run_folder / f"{_LATEST_FILE}.partial"
+    partial.write_text(run_folder.name, encoding="utf-8")
+    partial.replace(run_folder.parent / _LATEST_FILE)
+
+
+def latest_run(runs_folder: Path) -> Path | None:
+    path = runs_folder / _LATEST_FILE
+    return runs_folder / path.read_text(encoding="utf-8").strip() if path.exists() else None

@@ -16,8 +16,9 @@ from stack2_training.job import Job, prepare_job
 from stack2_training.metrics import OnStep
 from stack2_training.plan import plan_run
 from stack2_training.presets import Stage
-from stack2_training.processes import is_first_rank, run_ranks, torchrun_world_size
+from stack2_training.processes import run_ranks
 from stack2_training.runs import RESULT_FILE, RunResult
+from stack2_training.torchrun import fit_to_torchrun, is_first_rank
 
 
 def train(
@@ -36,7 +37,12 @@ def train(
     The long-context stage starts from `base_run`, the folder of the finished base stage.
     SIGTERM or SIGINT writes a checkpoint after the current step, then raises `TrainingStopped`.
     """
-    config = _fit_to_launcher(config)
+    config = fit_to_torchrun(config)
+    if config.nodes > 1:
+        raise TrainingError(
+            "With training.nodes above 1, start each machine with torchrun, "
+            "or set training.launcher and use `stack2 run`."
+        )
     with _claim(run_folder) if is_first_rank() else contextlib.nullcontext():
         job = prepare_job(config, manifest_path, run_folder, stage, base_run)
         if job.start.step < job.recipe.schedule.steps:
@@ -66,20 +72,6 @@ def _check_memory(job: Job) -> None:
             f"There is no GPU, and this model needs over {needed:,.0f} GiB a process "
             f"where the machine has {present:,.0f}."
         )
-
-
-def _fit_to_launcher(config: TrainingConfig) -> TrainingConfig:
-    world_size = torchrun_world_size()
-    if world_size is None:
-        if config.nodes > 1:
-            raise TrainingError("With training.nodes above 1, start each machine with torchrun.")
-        return config
-    per_copy = config.tensor_parallel * config.pipeline_parallel
-    if world_size % per_copy:
-        raise TrainingError(
-            f"torchrun started {world_size} processes, but a copy of the model takes {per_copy}."
-        )
-    return config.model_copy(update={"data_parallel": world_size // per_copy})
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from stack2_assets.errors import UserError
+from stack2_training.arguments import add_generate_arguments, add_train_arguments
 
 
 class _Parser(argparse.ArgumentParser):
@@ -69,6 +70,25 @@ def _parser() -> argparse.ArgumentParser:
     opt_out = command("opt-out", "leave accounts or repositories out of the next run", answers=True)
     opt_out.add_argument("action", choices=["add", "remove", "list"])
     opt_out.add_argument("names", nargs="*", metavar="NAME", help="an account, owner/name or a URL")
+
+    train = command("train", "train on the token shards here, alone or under torchrun; or resume")
+    train.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting, this time only"
+    )
+    train.add_argument(
+        "--manifest", type=Path, metavar="FILE", help="token shards other than the workspace's"
+    )
+    add_train_arguments(train)
+
+    export = command("export", "write a model as a folder that transformers loads")
+    export.add_argument(
+        "destination", nargs="?", type=Path, metavar="DIR", help="default: in the run's folder"
+    )
+    export.add_argument("--run", help="a run's id or folder, or a checkpoint (default: the latest)")
+
+    generate = command("generate", "complete code, or fill in its middle")
+    add_generate_arguments(generate)
+    generate.add_argument("--model", help="an exported folder or a hub name (default: the latest)")
     return parser
 
 

@@ -116,6 +116,10 @@ TRAINING_STEPS = pl.Schema(
         "learning_rate": pl.Float64(),
         "tokens_per_second": pl.Float64(),
         "world_size": pl.Int64(),
+        "grad_norm": pl.Float64(),
+        "mfu": pl.Float64(),
+        "gpu_hours": pl.Float64(),
+        "kg_co2": pl.Float64(),
     }
 )
 
@@ -124,6 +128,8 @@ CHECKPOINTS = pl.Schema(
         "run": pl.String(),
         "stage": pl.String(),
         "checkpoint": pl.String(),
+        "step": pl.Int64(),
+        "finished": pl.Boolean(),
         "parameters": pl.Int64(),
         "tokens": pl.Int64(),
         "shards": pl.List(pl.String()),

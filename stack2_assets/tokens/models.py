@@ -1,8 +1,8 @@
-"""Records finished training runs in the workspace, with the shards that they were given."""
+"""Plans training runs, and records their checkpoints with the shards that they were given."""
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -13,6 +13,8 @@ from stack2_assets.storage.workspace import Entry
 from stack2_assets.tokens.shards import TOKEN_SHARDS, require_tokens
 from stack2_assets.tokens.tokenizer import TOKENIZER
 from stack2_training import runs
+from stack2_training.checkpoints import CheckpointInfo, list_checkpoints
+from stack2_training.presets import Stage
 from stack2_training.shards import ShardManifest
 
 INSTALL_HINT = "install the training extra with `pip install '.[train]'` in the stack2 checkout"
@@ -20,53 +22,81 @@ INSTALL_HINT = "install the training extra with `pip install '.[train]'` in the 
 
 class PlannedRun(NamedTuple):
     id: str
+    stage: Stage
     manifest: Path
     folder: Path
+    base_run: Path
 
 
 def can_train() -> bool:
     return all(find_spec(name) for name in ("torch", "megatron"))
 
 
-def plan(runtime: Runtime) -> PlannedRun:
-    shards = TOKEN_SHARDS.current(runtime)
+def plan(runtime: Runtime, stage: Stage | None = None) -> PlannedRun:
+    """The run of that stage, else of the last stage that the settings ask for."""
+    shards, training = TOKEN_SHARDS.current(runtime), runtime.config.training
     require_tokens(shards)
     if not can_train():
         raise UserError(f"training needs torch and Megatron-Core; {INSTALL_HINT}")
-    path = runtime.workspace.root / shards.files["manifest"][0]
+    path, stage = runtime.workspace.root / shards.files["manifest"][0], stage or training.last_stage
     manifest = ShardManifest.read(path)
-    runs.check_trainable(runtime.config.training, manifest)
-    run = runs.run_id(runtime.config.training, manifest)
-    return PlannedRun(run, path, runtime.workspace.models / run)
+    runs.check_trainable(training, manifest, stage)
+    run, folder = runs.run_id(training, manifest, stage), runtime.workspace.models
+    return PlannedRun(run, stage, path, folder / run, folder / runs.run_id(training, manifest))
 
 
-def record(runtime: Runtime, run: PlannedRun, result: runs.RunResult) -> Entry:
-    shards, training = TOKEN_SHARDS.current(runtime), runtime.config.training
-    tokenizer = TOKENIZER.current(runtime).files["tokenizer"]
-    identity = {"run": result.run, "stage": result.stage}
-    steps = pl.DataFrame(
-        [identity | step.model_dump() for step in result.steps], schemas.TRAINING_STEPS
-    )
-    checkpoint = str((run.folder / result.checkpoint).relative_to(runtime.workspace.root))
-    trained_on = runtime.read(shards, "token_shards").filter(split="train")["prefix"].to_list()
-    row = {"checkpoint": checkpoint, "parameters": result.parameters, "tokens": result.tokens}
-    checkpoints = pl.DataFrame([identity | row | {"shards": trained_on}], schemas.CHECKPOINTS)
-    files = runtime.store(training_steps=steps, checkpoints=checkpoints)
-    # These outlive the shards, so that a file can still be traced to this model.
-    files |= {
-        "trained_ranges": shards.files["token_ranges"],
-        "lineage": [*shards.files["manifest"], *tokenizer],
+def record(runtime: Runtime, run: PlannedRun) -> Entry | None:
+    """Enter the run's latest checkpoint, if any: an unfinished model has seen files too."""
+    if not (saved := list_checkpoints(run.folder)):
+        return None
+    info, workspace = CheckpointInfo.read(saved[-1]), runtime.workspace
+    identity = {"run": run.id, "stage": run.stage}
+    steps = pl.DataFrame([identity | s.model_dump() for s in info.steps], schemas.TRAINING_STEPS)
+    row = {
+        "checkpoint": str(saved[-1].relative_to(workspace.root)),
+        "finished": info.step == info.recipe.schedule.steps,
+        "parameters": info.recipe.architecture.parameters,
+        "tokens": info.step * info.recipe.tokens_per_step,
     }
+    folder = run.manifest.parent.relative_to(workspace.root)
+    seen = {s.prefix for span in info.lineage for s in span.manifest.shards if s.split == "train"}
+    trained_on = {"step": info.step, "shards": [str(folder / prefix) for prefix in sorted(seen)]}
+    checkpoints = pl.DataFrame([identity | row | trained_on], schemas.CHECKPOINTS)
+    files = runtime.store(training_steps=steps, checkpoints=checkpoints) | _lineage(runtime, info)
+    summary = row | {
+        "tokenizer": TOKENIZER.current(runtime).files["tokenizer"][0],
+        "tiny": info.config.preset == "tiny" and not info.config.init_from,
+        **_measures(steps),
+    }
+    entry = Entry(files=files, summary=identity | summary, inputs=run.id)
+    workspace.commit({f"model/{run.id}": entry})
+    return entry
+
+
+def _lineage(runtime: Runtime, info: CheckpointInfo) -> dict[str, list[str]]:
+    """These files outlive the shards, so that a record can still be traced to this model."""
+    shards, workspace = TOKEN_SHARDS.current(runtime), runtime.workspace
+    files = {
+        "trained_ranges": shards.files["token_ranges"],
+        "lineage": [*shards.files["manifest"], *TOKENIZER.current(runtime).files["tokenizer"]],
+    }
+    if info.config.resume_from:  # What the earlier run saw, this one has seen.
+        resumed = Path(info.config.resume_from).expanduser().resolve()
+        for run, earlier in workspace.group("model").items():
+            if resumed.is_relative_to(workspace.models / run):
+                files = {name: sorted({*files[name], *earlier.files[name]}) for name in files}
+    return files
+
+
+def _measures(steps: pl.DataFrame) -> dict[str, Any]:
     validation = steps["validation_loss"].drop_nulls()
     losses = validation if len(validation) else steps["loss"]
-    summary = row | {
-        "tokenizer": tokenizer[0],
-        "tiny": training.preset == "tiny" and not training.init_from,
-        "steps": result.steps[-1].step,
+    updates, last = steps.filter(pl.col("step") > 0), steps.row(-1, named=True)
+    return {
+        "steps": last["step"],
         "loss_kind": "validation" if len(validation) else "training",
         "first_loss": losses[0],
         "last_loss": losses[-1],
+        **{name: updates[name].median() for name in ("tokens_per_second", "mfu")},
+        **{name: last[name] for name in ("loss", "validation_loss", "gpu_hours", "kg_co2")},
     }
-    entry = Entry(files=files, summary=summary, inputs=run.id)
-    runtime.workspace.commit({f"model/{run.id}": entry})
-    return entry

@@ -1,0 +1,82 @@
+"""`stack2 train`: trains where it is started, which may be a node without the data dependencies."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from stack2_assets.cli.model_side import plain_errors
+from stack2_assets.config import Config
+from stack2_assets.errors import UserError
+from stack2_assets.storage.workspace import Workspace
+from stack2_training.cli import run_train
+from stack2_training.presets import Stage
+from stack2_training.runs import mark_latest, run_id
+from stack2_training.shards import ShardManifest
+from stack2_training.torchrun import fit_to_torchrun, is_first_rank
+
+_MAKE_SHARDS = "`stack2 run --until tokens` makes the shards"
+
+
+def _config(workspace: Workspace, arguments: Namespace) -> Config:
+    settings = workspace.settings()
+    settings.read_file(arguments.config)
+    for assignment in arguments.set:
+        settings.assign(assignment)
+    config = settings.config()
+    return config.model_copy(update={"training": fit_to_torchrun(config.training)})
+
+
+def _listed_shards(workspace: Workspace) -> Path:
+    workspace.require()
+    if (entry := workspace.manifest.entries.get("token_shards")) is None:
+        raise UserError(f"{workspace.root} has nothing to train on; {_MAKE_SHARDS}")
+    return workspace.root / entry.files["manifest"][0]
+
+
+@contextmanager
+def _with_receipts(workspace: Workspace, config: Config, stage: Stage) -> Iterator[None]:
+    """Refuse shards that are out of date; afterwards, enter the run in the catalog."""
+    if not all(map(find_spec, ("polars", "dagster", "licensedcode"))):
+        print(
+            "Without the data dependencies, the shards are taken to be up to date, "
+            "and the next `stack2 run` enters this run in the catalog.",
+            file=sys.stderr,
+        )
+        yield
+        return
+    from stack2_assets.storage.runtime import open_runtime
+    from stack2_assets.tokens import models
+    from stack2_assets.tokens.shards import TOKEN_SHARDS
+
+    with open_runtime(workspace, config) as runtime:
+        try:
+            TOKEN_SHARDS.current(runtime)
+        except UserError as error:
+            raise UserError(f"{str(error).partition(';')[0]}; {_MAKE_SHARDS}") from error
+        run = models.plan(runtime, stage)
+        try:
+            yield
+        finally:
+            models.record(runtime, run)
+
+
+@plain_errors()
+def execute(arguments: Namespace) -> None:
+    workspace = Workspace(arguments.out)
+    config = _config(workspace, arguments)
+    manifest = arguments.manifest or _listed_shards(workspace)
+    shards = ShardManifest.read(manifest)
+    folder = workspace.models / run_id(config.training, shards, arguments.stage)
+    base_run = workspace.models / run_id(config.training, shards)
+    writes = is_first_rank() and not arguments.dry_run
+    with ExitStack() as stack:
+        if writes:  # A curation meanwhile would delete the shards that are being read.
+            stack.enter_context(workspace.locked(wait_seconds=0))
+        if writes and not arguments.manifest:
+            stack.enter_context(_with_receipts(workspace, config, arguments.stage))
+        run_train(arguments, config.training, manifest, folder, base_run)
+        if writes:
+            mark_latest(folder)
