@@ -35,3 +35,10 @@ def stack(tmp_path, monkeypatch):
     """The command line on a new workspace, in an empty working directory."""
     monkeypatch.chdir(tmp_path)
     return Stack(tmp_path / "workspace")
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """For tests that download a model."""
+    if not os.environ.get("STACK2_TEST_HUB"):
+        _missing("set STACK2_TEST_HUB=1 to let tests download models")

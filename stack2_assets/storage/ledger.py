@@ -37,5 +37,5 @@ def drop(
     )
 
 
-def has_failures(records: pl.DataFrame) -> bool:
-    return bool((records["reason"] == SCAN_FAILED).any())
+def has_failures(records: pl.DataFrame, stage: Stage) -> bool:
+    return not records.filter(stage=stage, reason=SCAN_FAILED).is_empty()

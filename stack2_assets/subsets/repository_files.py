@@ -74,7 +74,7 @@ def _screen(runtime: Runtime) -> Entry:
     }
     stored |= runtime.store(file_signals=measured)
     summary = {**_counts(files), "languages": len(partitions)}
-    return Entry(files=stored, summary=summary, retry=ledger.has_failures(files))
+    return Entry(files=stored, summary=summary, retry=ledger.has_failures(files, "filter"))
 
 
 REPOSITORIES = Step("repositories", _repositories_inputs, _ingest, always=True)

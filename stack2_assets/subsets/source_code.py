@@ -74,7 +74,7 @@ def build(runtime: Runtime, keys: Collection[str]) -> dict[str, Entry]:
     """Bring these partitions up to date, in one pass, and forget the languages that are gone."""
     workspace, inputs = runtime.workspace, _input_files(runtime)
     entries = {key: entry for key, entry in up_to_date(runtime).items() if key in keys}
-    stale = [key for key, entry in entries.items() if entry is None or entry.retry]
+    stale = [key for key, entry in entries.items() if entry is None]
     built = _build(runtime, {key: inputs[key] for key in stale}) if stale else {}
     gone = [f"{NAME}/{key}" for key in workspace.group(NAME) if key not in inputs]
     workspace.commit({f"{NAME}/{key}": entry for key, entry in built.items()}, remove=gone)
@@ -113,7 +113,6 @@ def _build(runtime: Runtime, inputs: dict[str, str]) -> dict[str, Entry]:
             files=stored,
             summary=_summary(rows),
             inputs=_inputs(runtime, inputs[key]),
-            retry=ledger.has_failures(rows),
         )
     return entries
 

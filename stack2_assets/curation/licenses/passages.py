@@ -84,7 +84,7 @@ def of_license_file(text: bytes, whole: bool) -> list[Passage]:
         if spans and start <= spans[-1][1]:
             start = spans.pop()[0]
         spans.append((start, end))
-    if whole or 2 * sum(end - start for start, end in spans) > len(text):
+    if (whole and text) or 2 * sum(end - start for start, end in spans) > len(text):
         return [Passage(1, text, True)]
     if not spans:
         return []
@@ -141,5 +141,5 @@ def _measure(text: bytes, role: str) -> tuple[list[dict[str, object]]]:
 
 _PASSAGE = pl.Struct({"digest": pl.String, "line": pl.Int64, "restrictive": pl.Boolean})
 PASSAGES = Signal(
-    "license_passages", (1, _PATTERNS), _measure, {"passages": pl.List(_PASSAGE)}, ("role",)
+    "license_passages", (2, _PATTERNS), _measure, {"passages": pl.List(_PASSAGE)}, ("role",)
 )

@@ -6,7 +6,17 @@ from collections.abc import Callable
 from stack2_assets.curation.redaction.spans import Detector, Window, before, matching
 
 _TYPE = r"(?::? ?(?:&(?:'static )?)?(?i:str|string|\[\]byte)\??|\[\d*\])?"
-_OPERATOR = r"(?:=>|:=|<-|[:=,(]|\" value=)"
+# The last is the space in #define NAME "value".
+_OPERATOR = r"(?:=>|:=|<-|\)? ?(?:\|\||\?\?|\?:| or )|[:=,({]|\" value=|(?<=[ \t]))"
+# What must stand before the name for these operators to give it a value.
+_LEADS = {
+    # define("PASSWORD", "...") does. ["user", "password", "host"] does not.
+    b",": rb"(?i)(define|put|set|add|env|header|property|get|default)\w*\(\s*[\"'][\w.-]*$",
+    b"(": rb"(?i)(\b(set|with)\w*|\.|string(_view)? \w*)$",
+    b"{": rb"(?i)string(_view)? \w*$",
+    **dict.fromkeys([b"||", b"??", b"?:", b"or"], rb"(?i)(env|config|settings|get)\S*$"),
+    b"": rb"^\s*(#\s*define|ENV|set|setenv)\s+\w*$",
+}
 _STRING_PREFIX = r"(?:[bru@L]|\[\]byte\(|String::from\(|new String\()?"
 
 
@@ -26,12 +36,7 @@ def assigned(
 
     def check_quoted(match: re.Match[bytes], window: Window) -> bool:
         lead = before(match, window, 200)
-        if match["operator"] == b",":
-            # define("PASSWORD", "...") gives a value. ["user", "password", "host"] does not.
-            call = rb"(?i)(define|put|set|add|env|header|property|get|default)\w*\(\s*[\"'][\w.-]*$"
-            if not re.search(call, lead):
-                return False
-        elif match["operator"] == b"(" and not re.search(rb"(?i)(\b(set|with)\w*|\.)$", lead):
+        if not re.search(_LEADS.get(match["operator"].strip(b") "), b""), lead):
             return False
         # In "password=" + value + ";" the quote ends a string. Replacing would break the code.
         closes_name = match.string[match.end("name") : match.end("name") + 1] == match["quote"]

@@ -94,6 +94,7 @@ def _find_blocks(window: Window) -> Iterator[Span]:
 
 _NOT_A_SECRET_NAME = re.compile(
     rb"(?i)public|pub_?key|(cache|primary|foreign|sort|hash|row|partition|idempotency|gpg)[_.-]?key"
+    rb"|(next|previous|page|pagination|continuation)[_.-]?token"
 )
 _KEY_VALUE = re.compile(rb"[\w+/=.~:-]+")
 _LOCATION = re.compile(rb"://|^\.{0,2}/[a-z]+/|\.\d+/")

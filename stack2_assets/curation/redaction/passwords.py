@@ -9,7 +9,7 @@ _MIN_CHARS = 4
 _NOT_A_VALUE = re.compile(
     rb"""(?ix)
       \s | ^[<{\[(].*[>}\])],?$ | ^[$%@#:&*!]\{?\(?[a-z_][a-z_.]*\d?[})%]?s?$
-    | ^\$[({] | \{\{ | [$#]\{
+    | ^\$[({] | \{\{ | [$#%]\{ | \\(033|x1b|e)\[
     | ^\$[a-z_]{3,}/ | ^-- | ^\^\d | [a-z]\[$
     | ^%[(\w]\w*\)?s | ^\{ | ^(.)\1*$ | ^[./~] | :// | \|[a-z] | ^\W+$ | \.\.\.
     | ^(null|none|nil|true|false|undefined|empty|string|text|str|bool|boolean|required|optional
@@ -23,6 +23,9 @@ _NOT_A_PASSWORD_NAME = re.compile(
     rb"[a-z](?<!db)(?<!user)(?<!admin)(?<!root)(?<!tp)(?<!sql)(?<!store)(?<!key)pass$|ASKPASS$"
     rb"|(?i:(by|render|multi|proxy|low|high|first|second|fastcgi|uwsgi)[_-]?pass$)|^\$?(OLD)?PWD$"
 )
+_CLEARLY_A_PASSWORD = re.compile(
+    rb"(?i)pass(word|wd|phrase)|([a-z][_.]|db|user|admin|root|tp|sql|store)pass$|.pwd"
+)
 
 
 def _is_value(value: bytes) -> bool:
@@ -34,7 +37,7 @@ def _is_password(name: bytes, value: bytes) -> bool:
         return False
     # `pass`, `pwd` and `secret` have other meanings, so a plain word is not enough for them.
     is_plain = re.fullmatch(rb"[A-Za-z_./:-]+,?", value)
-    return not is_plain or bool(re.search(rb"(?i)pass(word|wd|phrase)|[a-z][_.]pass$|.pwd", name))
+    return not is_plain or bool(_CLEARLY_A_PASSWORD.search(name))
 
 
 def _has_value(match: re.Match[bytes], _window: Window) -> bool:

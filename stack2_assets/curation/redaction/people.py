@@ -11,7 +11,7 @@ _COMMON_DOMAINS = {b"com", b"org", b"net", b"edu", b"gov", b"mil"}
 _OTHER_DOMAINS = {ending.encode() for ending in lists.load("email-domain-endings")}
 # Any two letters pass for a country, but these are far more often a file type.
 _FILE_TYPE = re.compile(rb"js|ts|rb|py|md|gz|xz|hs|cs|go|db|el|vb|kt|ex|pb|bz|so|ko")
-_NOT_A_PERSON = re.compile(rb"(?i)(git|hg|svn)$|.*\.(git|png|jpe?g|svg)$")
+_NOT_A_PERSON = re.compile(rb"(?i)(\w+\+)?(git|hg|svn)$|.*\.(git|png|jpe?g|svg)$")
 _PYTHON_OPERAND = re.compile(rb"[^\"'#<`]*([=(\[,+*-]|\breturn)\s*|\s*")
 
 

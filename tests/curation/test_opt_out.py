@@ -1,0 +1,37 @@
+from tests.support import PERMISSIVE, code, repository, write
+
+THEIRS = {"a.py": code("a"), "b.py": code("b"), "c.py": code("c")}
+OTHERS = {f"other{n}.py": code(n) for n in range(4)}
+
+
+def test_copies_go_too_unless_an_unrelated_repository_licenses_them(stack):
+    repository("in/leaver/tool", THEIRS)
+    repository("in/fan/tool", {"a.py": THEIRS["a.py"], "LICENSE": PERMISSIVE, **OTHERS})
+    repository("in/fan/renamed", {**THEIRS, "LICENSE": PERMISSIVE})
+    repository("in/stranger/unlicensed", {"b.py": THEIRS["b.py"], **OTHERS})
+    repository("in/stranger/licensed", {"c.py": THEIRS["c.py"], "LICENSE": PERMISSIVE, **OTHERS})
+    repository("in/leavers/tool2", {"d.py": code("d")})
+    stack("opt-out", "add", "Leaver")
+    stack.run("in")
+    verdicts = {name: v for name, v in stack.verdicts().items() if name[-5:-4] == "/"}
+    assert verdicts == {
+        **{f"leaver/tool/{path}": "opted_out" for path in THEIRS},
+        **{f"fan/renamed/{path}": "copy_of_opted_out" for path in THEIRS},
+        "fan/tool/a.py": "copy_of_opted_out",
+        "stranger/unlicensed/b.py": "copy_of_opted_out",
+        "stranger/licensed/c.py": "kept",
+        "leavers/tool2/d.py": "kept",
+    }
+
+
+def test_a_list_typed_by_hand_is_understood_and_keeps_its_comments(stack):
+    stack("opt-out", "add", "first")
+    typed = "\ufeff# asked by mail\r\n\r\n @First \r\nhttps://github.com/Second/Tool.git # May\r\n"
+    write(stack.root, {"opt-out.txt": typed})
+    assert stack.json("opt-out", "list") == ["first", "second/tool"]
+    stack("opt-out", "remove", "FIRST")
+    assert (stack.root / "opt-out.txt").read_text().splitlines() == [
+        "# asked by mail",
+        "",
+        "https://github.com/Second/Tool.git # May",
+    ]
