@@ -33,7 +33,9 @@ _ACCOUNT_KEYS = {"sources.github", "sources.gitlab"}
 # People paste passwords unescaped, slashes and all.
 _URL = re.compile(r"(?i)([a-z][a-z0-9+.-]*://)(?:([^/]*|[^/:]*:[^@]*)@)?([^/?#]*)([^?#]*).*")
 _SCP = re.compile(r"([\w.-]+@[\w.-]+|[\w-]+(\.[\w-]+)+):.+")
-# User names and passwords that were typed into URLs, by server. They end with the process.
+_LOGIN = re.compile(r"[^/@:]+:[^/@]+@")
+# User names and passwords that were typed into URLs, by the URL without them.
+# They end with the process.
 TYPED_CREDENTIALS: dict[str, tuple[str, str]] = {}
 
 
@@ -178,11 +180,13 @@ def without_credentials(url: str) -> str:
     """What may be saved and shown. Over HTTP even a user name may be a token."""
     if not (match := _URL.fullmatch(url.strip())):
         return url
-    user, _, password = (match[2] or "").partition(":")
-    if match[2] and match[1].lower().startswith("http"):
-        TYPED_CREDENTIALS[origin_of(match[0])] = (unquote(user), unquote(password))
-        user = ""
-    return f"{match[1].lower()}{user and f'{user}@'}{match[3]}{match[4].rstrip('/')}"
+    scheme, (user, _, password) = match[1].lower(), (match[2] or "").partition(":")
+    place = f"{match[3]}{match[4].rstrip('/')}"
+    if not scheme.startswith("http"):
+        return f"{scheme}{user and f'{user}@'}{place}"
+    if match[2]:
+        TYPED_CREDENTIALS[scheme + place] = (unquote(user), unquote(password))
+    return scheme + place
 
 
 def _locate(path: str, base: Path) -> str:
@@ -190,6 +194,8 @@ def _locate(path: str, base: Path) -> str:
         path = unquote(path.removeprefix("file://"))
     elif is_url(path.strip()) and not os.path.lexists(base / path):
         return without_credentials(path.strip())
+    elif _LOGIN.match(path) and not os.path.lexists(base / path):
+        raise UserError("a URL with a password in it must start with https://")
     return os.path.normpath(base / Path(path).expanduser())
 
 

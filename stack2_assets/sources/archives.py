@@ -10,13 +10,12 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, cast
 
-from stack2_assets.sources import compression
+from stack2_assets.sources import compression, git
 from stack2_assets.sources.discovery import discover, printable
-from stack2_assets.sources.git import GitReader
 from stack2_assets.sources.snapshot import (
     MAX_ENTRIES,
     Repository,
@@ -63,7 +62,7 @@ def repositories(archive: Path, scratch: Path, max_bytes: int) -> list[Repositor
     found = []
     for folder, repository in discover(root):
         reader = repository.reader
-        if isinstance(reader, GitReader) and reader.reaches_outside(root):
+        if isinstance(reader, git.GitReader) and reader.reaches_outside(root):
             reader = Unread.because("unsafe_archive", "its git objects lie outside the archive")
         location = printable(archive / folder.relative_to(root))
         found.append(replace(repository, location=location, reader=reader))
@@ -105,7 +104,7 @@ def _place(root: Path, name: str) -> Path:
 
 
 def _write(members: Iterator[_Member], root: Path, limit: int) -> None:
-    total, symlinks = 0, {}
+    total, symlinks, special = 0, {}, []
     for count, member in enumerate(members, 1):
         path = _place(root, member.name)
         original = _place(root, member.hard_link) if member.hard_link else None
@@ -130,11 +129,17 @@ def _write(members: Iterator[_Member], root: Path, limit: int) -> None:
             path.chmod(0o700 if member.mode & stat.S_IXUSR else 0o600)
         else:
             os.mkfifo(path)  # stands for any special file, so that it gets its ledger row
+            special.append(path)
     # Links come last, so nothing is ever written through one.
     for name, target in symlinks.items():
         if os.path.lexists(root / name):
             raise _unsafe(name, "is a link, and other members are written through it")
         (root / name).symlink_to(target)
+    # A git repository is read from its objects, where a pipe would block and a link could mislead.
+    in_git = cache(lambda path: path.is_relative_to(root) and git.is_repository(path))
+    for path in [*special, *(root / name for name in symlinks)]:
+        if any(map(in_git, path.parents)) and (path.is_symlink() or path.is_fifo()):
+            path.unlink()
 
 
 def _zip_members(archive: Path, limit: int) -> Iterator[_Member]:
@@ -142,6 +147,8 @@ def _zip_members(archive: Path, limit: int) -> Iterator[_Member]:
         # zipfile never gives more than the declared size.
         if sum(entry.file_size for entry in file.infolist()) > limit:
             raise _too_large(limit)
+        if len(file.infolist()) > MAX_ENTRIES:
+            raise too_many_entries()
         for entry in file.infolist():
             # Windows tools write backslashes, and many write UTF-8 without saying so.
             name = entry.filename.replace("\\", "/") if entry.create_system == 0 else entry.filename

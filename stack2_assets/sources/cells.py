@@ -59,7 +59,8 @@ def seconds(value: object) -> int | None:
     """A time without a zone is in UTC."""
     if isinstance(value, str):
         with suppress(ValueError):
-            value = datetime.fromisoformat(value)
+            # Early GH Archive hours write 2012/03/11 12:00:00 -0700.
+            value = datetime.fromisoformat(re.sub(r" (?=[+-])", "", value).replace("/", "-"))
     if not isinstance(value, datetime):
         return None
     return int(value.replace(tzinfo=value.tzinfo or UTC).timestamp())

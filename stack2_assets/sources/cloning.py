@@ -9,6 +9,7 @@ from pathlib import Path
 
 from stack2_assets.errors import UserError
 from stack2_assets.settings import origin_of
+from stack2_assets.sources.credentials import Login
 from stack2_assets.sources.git import GitReader
 from stack2_assets.sources.snapshot import RepositoryError
 
@@ -33,7 +34,7 @@ _ENVIRONMENT = {
 _HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$STACK2_USER" "$STACK2_SECRET"; }; f"""
 
 
-def update(url: str, folder: Path, login: tuple[str, str] | None) -> None:
+def update(url: str, folder: Path, login: Login | None) -> None:
     """Bring the clone in `folder` up to date. If that fails, it stays as it was."""
     branch, head = _default_branch(_git(url, login, "ls-remote", "--symref", "--", url, *_REFS))
     if GitReader(folder).head() == (branch or "HEAD", head):
@@ -65,12 +66,12 @@ def _default_branch(advertised: str) -> tuple[str | None, str]:
     raise RepositoryError("empty_repository", "it has no commit")
 
 
-def _git(url: str, login: tuple[str, str] | None, *arguments: str) -> str:
+def _git(url: str, login: Login | None, *arguments: str) -> str:
     environment, command = os.environ | _ENVIRONMENT, ["git"]
     for inherited in ("GIT_DIR", "GIT_WORK_TREE", "GIT_OBJECT_DIRECTORY"):
         environment.pop(inherited, None)
     if login:
-        environment |= {"STACK2_USER": login[0], "STACK2_SECRET": login[1]}
+        environment |= {"STACK2_USER": login.user, "STACK2_SECRET": login.password}
         # The empty value turns off the user's own helpers, which would store the secret.
         command += ["-c", "credential.helper="]
         command += ["-c", f"credential.{origin_of(url)}.helper={_HELPER}"]
@@ -95,5 +96,7 @@ def _git(url: str, login: tuple[str, str] | None, *arguments: str) -> str:
             break
         time.sleep(2 ** (attempt - 1))
     # A server may repeat what it was sent.
-    message = done.stderr.replace(login[1] or login[0], "***") if login else done.stderr
+    message = done.stderr.replace(login.secret, "***") if login else done.stderr
+    if "terminal prompts disabled" in message:
+        message = "it does not exist, or needs a token"
     raise RepositoryError("clone_failed", " ".join(message.split())[:300])

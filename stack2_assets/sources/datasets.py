@@ -8,18 +8,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from stack2_assets.config import Sources
 from stack2_assets.errors import UserError
 from stack2_assets.hashing import draw
 from stack2_assets.sources import cells, listing, names, records
+from stack2_assets.sources.caching import cached
 from stack2_assets.sources.discovery import printable
 from stack2_assets.sources.listing import Entry
 from stack2_assets.sources.records import Damaged, Row
 from stack2_assets.sources.snapshot import Labels, Listed, Snapshot, Wanted, git_hash
 
-VERSION = 1
+VERSION = 2
 # The columns that may hold each fact, best first.
 _COLUMNS = {
     "content": ("content", "code", "text"),
@@ -43,6 +42,7 @@ _COLUMNS = {
     "files": ("files",),
 }  # fmt: skip
 _ON_GITHUB = {"max_stars_repo_name", "blob_id", "github_id"}
+_LICENSE_TYPES = ("permissive", "no_license", "non_permissive")
 _ROWS_TO_JUDGE_BY = 100
 
 
@@ -98,10 +98,12 @@ class Dataset:
                 )
         return True
 
-    def files(self, cache: Path) -> pl.DataFrame:
+    def listed(self, cache: Path) -> Path:
         sources = self.sources
         settings = (VERSION, self._named, sources.languages, sources.sample, self.seed)
-        return listing.cached(cache, [self.path], settings, lambda: listing.frame(self._entries()))
+        return cached(
+            cache, self.path, [self.path], settings, lambda: listing.frame(self._entries())
+        )
 
     def _entries(self) -> Iterator[Entry]:
         languages, number = {language.lower() for language in self.sources.languages}, 0
@@ -177,7 +179,7 @@ class Dataset:
             key,
             None if self.has_content else cells.text(get("encoding")),
             cells.ids(get("licenses")),
-            license_type if license_type in ("permissive", "no_license") else None,
+            license_type if license_type in _LICENSE_TYPES else None,
         )
 
     def read(self, wanted: Sequence[Wanted]) -> Iterator[bytes | OSError]:

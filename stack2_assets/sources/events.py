@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,13 +35,12 @@ class Event(NamedTuple):
 def read(path: Path) -> Iterator[Event | Damaged]:
     """Every event that can be made out, repeats included, and a mark for each damaged place."""
     try:
-        lines = records.lines(path)
-        first = next(lines, b"")
-        if records.starts_document(first):
-            text, _ = decode(b"".join([first, *lines])) or ("?", "")
+        if records.is_document(path):
+            with compression.open_bytes(path) as file:
+                text, _ = decode(file.read()) or ("?", "")
             yield from _events_in(text, path.name)
             return
-        for number, line in enumerate(chain([first], lines), 1):
+        for number, line in enumerate(records.lines(path), 1):
             yield from _events_in(line.decode("utf-8-sig", "replace"), f"{path.name}:{number}")
     except compression.ERRORS as error:
         yield Damaged(f"{path.name}: {compression.explain(error)}")

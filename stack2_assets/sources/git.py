@@ -88,11 +88,8 @@ class GitReader:
             store = Path(self._open().path).resolve()
         except _GIT_ERRORS:
             return False
-        return (
-            not store.is_relative_to(root)
-            or any((store / name).exists() for name in ("commondir", "objects/info/alternates"))
-            or any(path.is_symlink() for path in (store / "objects", *store.glob("objects/**/*")))
-        )
+        borrows = any((store / name).exists() for name in ("commondir", "objects/info/alternates"))
+        return borrows or not store.is_relative_to(root)
 
 
 def _default_branch(repository: pygit2.Repository) -> tuple[str, pygit2.Commit]:

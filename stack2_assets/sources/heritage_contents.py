@@ -27,6 +27,10 @@ class _PassingError(OSError):
     """Asking again may help."""
 
 
+class _OutageError(_PassingError):
+    """The trouble is with the store, not with one file."""
+
+
 @dataclass(frozen=True)
 class HeritageContents:
     """`location` is `s3://bucket/prefix`, or a folder with the same layout."""
@@ -41,7 +45,7 @@ class HeritageContents:
             for start in range(0, len(keys), _FILES_AT_ONCE):
                 results = list(pool.map(partial(_fetch, get), keys[start : start + _FILES_AT_ONCE]))
                 yield from results
-                if all(isinstance(result, _PassingError) for result in results):
+                if all(isinstance(result, _OutageError) for result in results):
                     yield from results[:1] * len(keys[start + _FILES_AT_ONCE :])
                     return
 
@@ -108,9 +112,9 @@ def _bucket(location: str) -> Callable[[str], bytes]:
         except ClientError as error:
             code = error.response["Error"].get("Code")
             status = error.response["ResponseMetadata"]["HTTPStatusCode"]
-            kind = _PassingError if status >= 500 or status in (408, 429) else OSError
+            kind = _OutageError if status >= 500 or status in (408, 429) else OSError
             raise kind(0, _MISSING if code == "NoSuchKey" else f"S3 answered {code}") from error
         except BotoCoreError as error:
-            raise _PassingError(0, f"no answer from S3 ({type(error).__name__})") from error
+            raise _OutageError(0, f"no answer from S3 ({type(error).__name__})") from error
 
     return get

@@ -1,20 +1,17 @@
-"""GitHub organisations and GitLab groups: their repositories, and the tokens that open them."""
+"""GitHub organisations and GitLab groups: which repositories they hold."""
 
-import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 from urllib.parse import quote, urlsplit
 
 from stack2_assets.errors import UserError
-from stack2_assets.settings import TYPED_CREDENTIALS, is_url, origin_of
+from stack2_assets.settings import origin_of
 
 if TYPE_CHECKING:
     from stack2_assets.sources.api import Api
-
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class HostError(Exception):
@@ -40,6 +37,8 @@ class Account(ABC):
 
     server: str
     name: str
+    # The web address as the user gave it, less any credentials.
+    url: str = ""
 
     PUBLIC: ClassVar[str]
     TOKEN_VARIABLES: ClassVar[tuple[str, ...]]
@@ -49,14 +48,17 @@ class Account(ABC):
     @classmethod
     def parse(cls, typed: str) -> Self:
         first = typed.partition("/")[0]
-        if not is_url(typed):
+        if "@" in first.lstrip("@"):
+            raise UserError("name an account by itself, or by an address that starts with https://")
+        if "://" not in typed:
             has_host = "." in first and "/" in typed
             typed = f"https://{typed}" if has_host else f"https://{cls.PUBLIC}/{typed.lstrip('@')}"
         path = urlsplit(typed).path.strip("/")
         name = re.sub(r"^(orgs|groups)/|/-/.*|(?<=/)repositories$", "", path).strip("/")
         if not typed.startswith(("https://", "http://")) or not re.fullmatch(r"[\w./-]+", name):
             raise UserError(f"{typed} is not the name or the web address of an account")
-        return cls(origin_of(typed).replace(f"//www.{cls.PUBLIC}", f"//{cls.PUBLIC}"), name)
+        server = origin_of(typed).replace(f"//www.{cls.PUBLIC}", f"//{cls.PUBLIC}")
+        return cls(server, name, typed)
 
     @property
     def host(self) -> str:
@@ -65,23 +67,13 @@ class Account(ABC):
     def variables(self) -> tuple[str, ...]:
         return self.TOKEN_VARIABLES
 
-    def token(self) -> str | None:
-        if typed := TYPED_CREDENTIALS.get(self.server):
-            return typed[1] or typed[0]
-        for variable in self.variables():
-            if token := os.environ.get(variable, "").strip():
-                if self.server.startswith("http:") and self.host not in _LOOPBACK:
-                    raise UserError(f"{variable} is not sent unencrypted; use https://{self.host}")
-                if not re.fullmatch(r"[!-~]+", token):
-                    raise UserError(f"{variable} holds characters that no token has")
-                return token
-        return None
-
-    def remotes(self, ssh: bool, is_opted_out: Callable[[str], bool]) -> list[Remote]:
+    def remotes(
+        self, token: str | None, ssh: bool, is_opted_out: Callable[[str], bool]
+    ) -> list[Remote]:
         from stack2_assets.sources.api import Api  # a local run needs no HTTP client
 
         try:
-            return list(self._remotes(Api(self._api_root(), self.token()), ssh, is_opted_out))
+            return list(self._remotes(Api(self._api_root(), token), ssh, is_opted_out))
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise HostError(f"it does not answer as {type(self).__name__} does") from error
 
@@ -94,13 +86,13 @@ class Account(ABC):
     ) -> Iterator[Remote]: ...
 
 
-def _of_group_or_user(api: "Api", group: str, user: str) -> list[Any]:
+def _of_group_or_user(api: "Api", group: str, user: Callable[[], str]) -> list[Any]:
     try:
         return list(api.pages(group))
     except HostError as error:
         if error.status != 404:
             raise
-        return list(api.pages(user))
+        return list(api.pages(user()))
 
 
 class GitHub(Account):
@@ -120,8 +112,15 @@ class GitHub(Account):
         self, api: "Api", ssh: bool, is_opted_out: Callable[[str], bool]
     ) -> Iterator[Remote]:
         # Oldest first, so that a repository made meanwhile shifts no page.
-        path = f"{self.name}/repos?per_page=100&sort=created&direction=asc"
-        for each in _of_group_or_user(api, f"/orgs/{path}&type=all", f"/users/{path}&type=owner"):
+        repos = "repos?per_page=100&sort=created&direction=asc"
+
+        def user() -> str:
+            # Only the path of the token's own user shows private repositories.
+            if _github_user(api) == self.name.lower():
+                return f"/user/{repos}&affiliation=owner"
+            return f"/users/{self.name}/{repos}&type=owner"
+
+        for each in _of_group_or_user(api, f"/orgs/{self.name}/{repos}&type=all", user):
             yield Remote(
                 self.host,
                 each["full_name"],
@@ -130,6 +129,16 @@ class GitHub(Account):
                 each.get("forks_count"),
                 (each.get("license") or {}).get("spdx_id"),
             )
+
+
+def _github_user(api: "Api") -> str | None:
+    """Whose token it is. An app's token has no user."""
+    try:
+        return str(api.get("/user")["login"]).lower()
+    except HostError as error:
+        if error.status not in (401, 403, 404):
+            raise
+        return None
 
 
 class GitLab(Account):
@@ -145,7 +154,7 @@ class GitLab(Account):
     ) -> Iterator[Remote]:
         path = f"{quote(self.name, safe='')}/projects?per_page=100&order_by=id&sort=asc"
         group = f"/groups/{path}&include_subgroups=true&with_shared=false"
-        for each in _of_group_or_user(api, group, f"/users/{path}"):
+        for each in _of_group_or_user(api, group, lambda: f"/users/{path}"):
             name = each["path_with_namespace"]
             yield Remote(
                 self.host,
@@ -170,15 +179,4 @@ def _gitlab_license(api: "Api", project: int) -> str | None:
     return key
 
 
-def login(url: str, accounts: Iterable[Account]) -> tuple[str, str] | None:
-    """The user name and password for a git URL. A token goes only to the server it is meant for."""
-    if not url.startswith(("https://", "http://")):
-        return None
-    server = origin_of(url)
-    if typed := TYPED_CREDENTIALS.get(server):
-        return typed
-    public = [kind(f"https://{kind.PUBLIC}", "") for kind in (GitHub, GitLab)]
-    for account in (*accounts, *public):
-        if account.server == server and (token := account.token()):
-            return account.GIT_USER, token
-    return None
+PUBLIC_HOSTS = {kind.PUBLIC: kind for kind in (GitHub, GitLab)}

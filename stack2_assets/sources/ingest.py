@@ -16,7 +16,7 @@ from stack2_assets.sources.heritage_graph import Graph
 from stack2_assets.sources.plan import Plan, make
 from stack2_assets.sources.reporting import warn
 from stack2_assets.sources.snapshot import MAX_FILE_BYTES, Contents, Repository
-from stack2_assets.storage import ledger
+from stack2_assets.storage import ledger, tables
 from stack2_assets.storage.runtime import Runtime
 
 _REPOSITORIES_PER_SHARD = 32
@@ -37,21 +37,10 @@ def ingest(
         )
         sources: list[Contents] = [repository.reader for repository in found]
         frames = [_list_repositories(runtime, found)] if found else []
-
-        tables = [Dataset(path, config.sources, config.seed) for path in dict.fromkeys(plan.tables)]
-        with_content = [table for table in tables if table.has_content]
-        with_ids = [
-            *(table for table in tables if not table.has_content),
-            *(Graph(folder, config.sources, config.seed) for folder in plan.graphs),
-        ]
-        in_one_pass = range(len(sources), len(sources) + len(with_content))
-        sources += [*with_content, HeritageContents(config.sources.software_heritage_contents)]
-        numbers = [*in_one_pass, *[len(sources) - 1] * len(with_ids)]
-        list_table = methodcaller("files", runtime.workspace.cache / "listings")
-        listed = runtime.executor.map("Listing tables", list_table, [*with_content, *with_ids])
-        for number, rows in zip(numbers, listed, strict=True):
-            frames.append(rows.with_columns(source=pl.lit(number, pl.Int64)))
-
+        for source, rows in _list_tables(runtime, plan):
+            frames.append(rows.with_columns(source=pl.lit(len(sources), pl.Int64)))
+            sources.append(source)
+        in_one_pass = [number for number, each in enumerate(sources) if isinstance(each, Dataset)]
         files = _screen(frames)
         repositories, files = listing.split(files)
         files = labels.attach(runtime, plan, files.sort("shard_key", "record_id"))
@@ -92,6 +81,24 @@ def _list_repositories(runtime: Runtime, found: list[Repository]) -> pl.DataFram
     shards = [numbered[start : start + step] for start in range(0, len(numbered), step)]
     listed = runtime.executor.map("Listing repositories", listing.of_repositories, shards)
     return listing.keep_newest_clones(pl.concat(listed))
+
+
+def _list_tables(runtime: Runtime, plan: Plan) -> Iterator[tuple[Contents, pl.DataFrame]]:
+    """The files of the tables and graph exports, with where their contents are."""
+    sources, seed = runtime.config.sources, runtime.config.seed
+    datasets = [Dataset(path, sources, seed) for path in dict.fromkeys(plan.tables)]
+    with_content = [each for each in datasets if each.has_content]
+    with_ids = [
+        *(each for each in datasets if not each.has_content),
+        *(Graph(folder, sources, seed) for folder in dict.fromkeys(plan.graphs)),
+    ]
+    list_one = methodcaller("listed", runtime.workspace.cache / "listings")
+    listed = runtime.executor.map("Listing tables", list_one, [*with_content, *with_ids])
+    for dataset, path in zip(with_content, listed, strict=False):
+        yield dataset, tables.scan([path]).collect()
+    if with_ids:
+        store = HeritageContents(sources.software_heritage_contents)
+        yield store, tables.scan(listed[len(with_content) :]).collect()
 
 
 def _screen(frames: list[pl.DataFrame]) -> pl.DataFrame:

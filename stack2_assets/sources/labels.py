@@ -1,8 +1,6 @@
 """Gives every file its repository's stars, forks and licence label."""
 
-import re
 from collections.abc import Iterable, Iterator
-from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -54,11 +52,7 @@ def attach(runtime: Runtime, plan: Plan, files: pl.DataFrame) -> pl.DataFrame:
         files = files.with_columns(
             pl.coalesce(f"{label}_new", label).alias(label) for label in LABELS
         ).drop(f"{label}_new" for label in LABELS)
-    written = files["repository_license"].drop_nulls().unique()
-    return files.drop("name").with_columns(
-        pl.col("stars", "forks").fill_null(0).cast(pl.Int64),
-        pl.col("repository_license").replace({label: _as_spdx(label) for label in written}),
-    )
+    return files.drop("name").with_columns(pl.col("stars", "forks").fill_null(0).cast(pl.Int64))
 
 
 def _table_rows(path: Path, wanted: set[str]) -> Iterator[tuple[object, ...]]:
@@ -99,21 +93,3 @@ def _license(value: object) -> str | None:
         value = value.get("spdx_id") or value.get("key")
     ids = cells.ids(value) or []
     return " AND ".join(f"({id_})" if len(ids) > 1 and " " in id_ else id_ for id_ in ids) or None
-
-
-def _as_spdx(label: str) -> str:
-    """GitLab writes ids in lower case, and `other` for a licence that it does not know."""
-    if label.lower() in ("other", "noassertion"):
-        return "NOASSERTION"
-    spellings = _spdx_spellings()
-    return re.sub(r"[\w.+-]+", lambda word: spellings.get(word[0].lower(), word[0]), label)
-
-
-@cache
-def _spdx_spellings() -> dict[str, str]:
-    from license_expression import get_license_index
-
-    ids = ["AND", "OR", "WITH"]
-    for entry in get_license_index():
-        ids += [entry["spdx_license_key"] or "", *entry["other_spdx_license_keys"]]
-    return {id_.lower(): id_ for id_ in ids}

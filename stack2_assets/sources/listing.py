@@ -1,10 +1,8 @@
 """What sources hold, as tables: a row for each repository and one for each file."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
@@ -61,7 +59,7 @@ def _row(entry: Entry) -> tuple[object, ...]:
     path, problem, detail = file.path.decode(errors="backslashreplace"), file.problem, file.detail
     if path.encode() != file.path:
         problem, detail = "path_not_utf8", None
-    elif _CONTROL_CHARACTER.search(path):
+    elif _CONTROL_CHARACTER.search(entry.repo + path):
         # A line break would end the path early in a training document.
         problem, detail = "control_character_in_path", None
     seconds = snapshot.committed_at
@@ -105,21 +103,6 @@ def of_repositories(numbered: Sequence[tuple[int, Repository]]) -> pl.DataFrame:
         listed = entries((each.host, each.name, each.location), each.reader.snapshot, each.labels)
         frames.append(frame(listed).with_columns(source=pl.lit(number, pl.Int64)))
     return pl.concat(frames)
-
-
-def cached(
-    folder: Path, inputs: Iterable[Path], settings: object, build: Callable[[], pl.DataFrame]
-) -> pl.DataFrame:
-    """What `build` gave when these files were last as they are now. It must hold no file's text."""
-    states = [(os.fsencode(path).hex(), *_state(path.stat())) for path in inputs]
-    path = folder / f"{fingerprint(states, settings)}.parquet"
-    if not path.exists():
-        tables.write_parquet(path, build())
-    return tables.scan([path]).collect()
-
-
-def _state(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def keep_newest_clones(files: pl.DataFrame) -> pl.DataFrame:

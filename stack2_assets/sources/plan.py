@@ -12,11 +12,10 @@ from stack2_assets.config import Sources
 from stack2_assets.errors import UserError
 from stack2_assets.settings import is_url
 from stack2_assets.sources import archives, folders, names, records
-from stack2_assets.sources.hosts import Account, GitHub, GitLab
+from stack2_assets.sources.hosts import PUBLIC_HOSTS, Account, GitHub, GitLab
 
 _TABLE_FORMATS = (".parquet", ".jsonl", ".ndjson", ".json")
 _EVENT_FORMATS = (".json", ".jsonl", ".ndjson")
-_PUBLIC_HOSTS = {kind.PUBLIC: kind for kind in (GitHub, GitLab)}
 
 
 @dataclass
@@ -41,6 +40,9 @@ def make(sources: Sources, removable: Collection[str] = ()) -> Plan:
         events=_files(sources.github_events, _EVENT_FORMATS),
         repository_tables=_files(sources.repository_table, records.SUFFIXES),
     )
+    for table in plan.tables:
+        if records.format_of(table) in (".csv", ".tsv"):
+            raise UserError(f"{table} cannot be in sources.tables; use Parquet or JSON Lines")
     if not sources.has_code:
         raise UserError(
             "there is no source yet; give `stack2 run` a PATH, or set sources.repositories"
@@ -63,8 +65,8 @@ def _add_url(plan: Plan, url: str) -> None:
         raise UserError(f"{url} is not the https, ssh or git URL of a repository")
     if archives.stem(Path(name.repo)):
         raise UserError(f"{url} is an archive; download it and name the file")
-    if name.host in _PUBLIC_HOSTS and "/" not in name.repo and urlsplit(url).scheme == "https":
-        plan.accounts.append(_PUBLIC_HOSTS[name.host].parse(url))
+    if name.host in PUBLIC_HOSTS and "/" not in name.repo and urlsplit(url).scheme == "https":
+        plan.accounts.append(PUBLIC_HOSTS[name.host].parse(url))
     else:
         plan.urls.append(url)
 

@@ -7,12 +7,14 @@ from pathlib import Path
 import polars as pl
 
 from stack2_assets.errors import UserError
-from stack2_assets.sources import cells, events, listing
+from stack2_assets.sources import cells, events
+from stack2_assets.sources.caching import cached
 from stack2_assets.sources.records import Damaged
 from stack2_assets.sources.reporting import warn
+from stack2_assets.storage import tables
 from stack2_assets.storage.runtime import Runtime
 
-VERSION = 1
+VERSION = 2
 # A few damaged places never stop a run, however small its input.
 _ALWAYS_TOLERATED = 10
 _DIGEST = pl.Schema(
@@ -45,27 +47,24 @@ def _digest_rows(path: Path) -> Iterator[tuple[object, ...]]:
         yield event.id, event.type, event.created_at, name, event.repo_id, label, None
 
 
-def _digest(cache: Path, names: pl.Series, path: Path) -> tuple[pl.DataFrame, int, list[str]]:
-    """The events that can matter, the number of all, and the damaged places."""
-    rows = listing.cached(
-        cache,
-        [path],
-        VERSION,
-        lambda: pl.DataFrame(list(_digest_rows(path)), _DIGEST, orient="row"),
-    )
-    # Any event of ours ties its name to an id. Stars under a former name count towards that id.
-    ours = pl.col("name").is_in(names.implode())
-    telling = pl.col("type").is_in(list(_COUNTED.values())) | pl.col("license").is_not_null()
-    return rows.filter(ours | telling), rows["id"].count(), rows["damage"].drop_nulls().to_list()
+def _digest(cache: Path, path: Path) -> Path:
+    def build() -> pl.DataFrame:
+        return pl.DataFrame(list(_digest_rows(path)), _DIGEST, orient="row")
+
+    return cached(cache, path, [path], VERSION, build)
 
 
 def count(runtime: Runtime, paths: Sequence[Path], names: pl.Series) -> pl.DataFrame:
     """Labels for those of the lower-case `names` that the events know."""
-    digest = partial(_digest, runtime.workspace.cache / "events", names)
-    digests = runtime.executor.map("Reading GitHub events", digest, paths)
-    damaged = [place for _, _, places in digests for place in places]
-    _report(runtime, paths, sum(total for _, total, _ in digests), damaged)
-    rows = pl.concat(rows for rows, _, _ in digests).drop_nulls("name").sort("created_at", "id")
+    digest = partial(_digest, runtime.workspace.cache / "events")
+    seen = tables.scan(runtime.executor.map("Reading GitHub events", digest, paths))
+    damaged = seen.select("damage").drop_nulls().collect().to_series().to_list()
+    _report(runtime, paths, seen.select(pl.count("id")).collect().item(), damaged)
+    # Any event of ours ties its name to an id. Stars under a former name count towards that id.
+    ours = pl.col("name").is_in(names.implode())
+    ids = seen.filter(ours).select("repo_id").drop_nulls().unique().collect().to_series()
+    related = seen.filter(ours | pl.col("repo_id").is_in(ids.implode())).drop_nulls("name")
+    rows = related.collect().sort("created_at", "id")
     rows = rows.unique("id", keep="first", maintain_order=True)
     # A name belongs to the repository that had it last. Early events have only the name.
     latest_id = pl.col("repo_id").drop_nulls().last().over("name")

@@ -10,8 +10,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-import polars as pl
-
 from stack2_assets.errors import UserError
 from stack2_assets.sources import compression
 from stack2_assets.text import decode
@@ -20,7 +18,7 @@ SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 MAX_LINE_BYTES = 128 * 2**20
 _TITLE_ROWS = 20
 _BATCH_ROWS = 256
-_ERRORS = (*compression.ERRORS, ValueError, csv.Error, pl.exceptions.PolarsError)
+_ERRORS = (*compression.ERRORS, ValueError, csv.Error)
 
 csv.field_size_limit(2**30)
 
@@ -53,6 +51,8 @@ def _named(row: Row) -> Row:
 
 def read(path: Path, expected: set[str]) -> list[Row]:
     """The rows, with column names in lower case. A CSV's header is the row that has `expected`."""
+    rows: Iterator[Row | Damaged]
+    found = []
     try:
         if format_of(path) == ".parquet":
             rows = _parquet(path, None)
@@ -61,9 +61,13 @@ def read(path: Path, expected: set[str]) -> list[Row]:
             rows = _delimited(path, lambda: io.StringIO(text, newline=""), expected)
         else:
             rows = _json_objects(path, _text(path))
-        return [_named(row) for row in rows]
+        for number, row in enumerate(rows, 1):
+            if isinstance(row, Damaged):
+                raise TableError(f"{path}, row {number}: {row.explanation}")
+            found.append(row)
     except _ERRORS as error:
         raise TableError(f"cannot read {path}: {compression.explain(error)}") from error
+    return found
 
 
 def stream(path: Path, columns: Collection[str], expected: set[str]) -> Iterator[Row | Damaged]:
@@ -74,13 +78,13 @@ def stream(path: Path, columns: Collection[str], expected: set[str]) -> Iterator
 
     try:
         if format_of(path) == ".parquet":
-            yield from map(_named, _parquet(path, columns))
+            yield from _parquet(path, columns)
         elif format_of(path) in (".csv", ".tsv"):
-            yield from map(_named, _delimited(path, open_text, expected))
-        elif not starts_document(next(lines(path), b"")):
-            yield from (_json_line(line) for line in lines(path) if not line.isspace())
+            yield from _delimited(path, open_text, expected)
+        elif is_document(path):
+            yield from _json_objects(path, _text(path))
         else:
-            yield from read(path, expected)
+            yield from (_json_line(line) for line in lines(path) if _has_content(line))
     except _ERRORS as error:
         raise TableError(f"cannot read {path}: {compression.explain(error)}") from error
 
@@ -95,10 +99,18 @@ def lines(path: Path) -> Iterator[bytes]:
             yield b"?" if too_long else line
 
 
-def starts_document(first_line: bytes) -> bool:
+def _has_content(line: bytes) -> bool:
+    return bool(line.removeprefix(codecs.BOM_UTF8).strip())
+
+
+def is_document(path: Path) -> bool:
     """An array, an object laid out over many lines, or UTF-16 cannot be read line by line."""
-    start = first_line[:64].removeprefix(codecs.BOM_UTF8).strip()
+    start = next(filter(_has_content, lines(path)), b"").removeprefix(codecs.BOM_UTF8).strip()
     return start == b"{" or start.startswith((b"[", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def _json_row(value: object) -> Row | Damaged:
+    return _named(value) if isinstance(value, dict) else Damaged("not a JSON object")
 
 
 def _json_line(line: bytes) -> Row | Damaged:
@@ -110,16 +122,38 @@ def _json_line(line: bytes) -> Row | Damaged:
         return Damaged("not UTF-8, or a number that is too long")
     except RecursionError:
         return Damaged("nested too deeply")
-    return _named(row) if isinstance(row, dict) else Damaged("not a JSON object")
+    return _json_row(row)
 
 
-def _parquet(path: Path, columns: Collection[str] | None) -> Iterator[Row]:
+def _parquet(path: Path, columns: Collection[str] | None) -> Iterator[Row | Damaged]:
+    import pyarrow
     from pyarrow import parquet
 
-    with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-        names = [name for name in file.schema_arrow.names if column_name(name) in (columns or ())]
-        for batch in file.iter_batches(_BATCH_ROWS, columns=names or None):
-            yield from pl.DataFrame(batch).iter_rows(named=True)
+    try:
+        with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            names = [
+                name for name in file.schema_arrow.names if column_name(name) in (columns or ())
+            ]
+            for batch in file.iter_batches(_BATCH_ROWS, columns=names or None):
+                # Python's times have no nanoseconds.
+                fields = [
+                    field.with_type(pyarrow.timestamp("us", field.type.tz))
+                    if pyarrow.types.is_timestamp(field.type)
+                    else field
+                    for field in batch.schema
+                ]
+                yield from _batch_rows(batch.cast(pyarrow.schema(fields), safe=False))
+    except pyarrow.ArrowException as error:
+        raise TableError(f"cannot read {path}: {compression.explain(error)}") from error
+
+
+def _batch_rows(batch: Any) -> list[Row | Damaged]:
+    try:
+        return [_named(row) for row in batch.to_pylist()]
+    except (ValueError, OverflowError):
+        if len(batch) == 1:
+            return [Damaged("a text is not UTF-8, or a date is out of range")]
+        return [row for index in range(len(batch)) for row in _batch_rows(batch.slice(index, 1))]
 
 
 def _text(path: Path) -> str:
@@ -130,22 +164,17 @@ def _text(path: Path) -> str:
     return decoded[0]
 
 
-def _json_objects(path: Path, text: str) -> Iterator[Row]:
+def _json_objects(path: Path, text: str) -> Iterator[Row | Damaged]:
     """One object a line, or arrays of objects."""
     decoder, position = json.JSONDecoder(), 0
     while (position := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
-        start = position
         try:
             value, position = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
             raise TableError(f"{path}, line {error.lineno}: {error.msg}") from error
         except RecursionError as error:
             raise TableError(f"{path} is nested too deeply") from error
-        for item in value if isinstance(value, list) else [value]:
-            if not isinstance(item, dict):
-                line = text.count("\n", 0, start) + 1
-                raise TableError(f"{path}, line {line}: expected JSON objects")
-            yield item
+        yield from map(_json_row, value if isinstance(value, list) else [value])
 
 
 def _delimited(path: Path, open_text: Callable[[], TextIO], expected: set[str]) -> Iterator[Row]:
@@ -161,4 +190,5 @@ def _delimited(path: Path, open_text: Callable[[], TextIO], expected: set[str]) 
         if not found:
             raise UserError(f"{path} needs a column called {' or '.join(sorted(expected))}")
         header, rows = max(found, key=lambda candidate: len(candidate[0]))
-        yield from (dict(zip(header, row, strict=False)) for row in rows if "".join(row).strip())
+        names = list(map(column_name, header))
+        yield from (dict(zip(names, row, strict=False)) for row in rows if "".join(row).strip())

@@ -6,15 +6,16 @@ A source that cannot be reached today keeps its last state: an outage is no dele
 import json
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from stack2_assets.errors import UserError
 from stack2_assets.hashing import fingerprint
-from stack2_assets.settings import without_credentials
-from stack2_assets.sources import cloning, hosts, names
+from stack2_assets.settings import origin_of, without_credentials
+from stack2_assets.sources import cloning, names
+from stack2_assets.sources.credentials import Credentials, Login
 from stack2_assets.sources.git import GitReader
 from stack2_assets.sources.hosts import Account, HostError, Remote
 from stack2_assets.sources.plan import Plan
@@ -37,10 +38,10 @@ _CLONES_AT_ONCE = 4
 def repositories(
     runtime: Runtime, plan: Plan, is_opted_out: Callable[[str], bool]
 ) -> list[Repository]:
-    remotes = {(name.host, name.repo.lower()): Remote(*name, url) for name, url in _named(plan)}
-    for account in plan.accounts:
-        for remote in _listing(runtime, account, is_opted_out):
-            remotes[remote.host, remote.name.lower()] = remote
+    credentials = Credentials(plan.accounts, plan.urls)
+    remotes, logins = {}, {}
+    for remote, login in _remotes(runtime, plan, credentials, is_opted_out):
+        remotes[remote.host, remote.name.lower()], logins[remote] = remote, login
     clones = runtime.workspace.private / "clones"
     folders = {remote: clones / fingerprint(*key) for key, remote in remotes.items()}
     for folder in {path for path in clones.glob("*") if path.is_dir()} - set(folders.values()):
@@ -53,7 +54,7 @@ def repositories(
         if is_opted_out(remote.name):
             reader = _withdrawn(folders[remote])
         else:
-            reader = _cloned(remote, folders[remote], hosts.login(remote.url, plan.accounts))
+            reader = _cloned(remote, folders[remote], logins[remote])
         labels = Labels(remote.stars, remote.forks, remote.license)
         return Repository(remote.host, remote.name, remote.url, reader, labels)
 
@@ -62,33 +63,48 @@ def repositories(
         return list(runtime.progress.track(fetched, total=len(folders), description="Cloning"))
 
 
-def _named(plan: Plan) -> list[tuple[names.Name, str]]:
-    return [(name, url) for url in plan.urls if (name := names.from_url(url))]
+def _remotes(
+    runtime: Runtime, plan: Plan, credentials: Credentials, is_opted_out: Callable[[str], bool]
+) -> Iterator[tuple[Remote, Login | None]]:
+    for url in plan.urls:
+        if name := names.from_url(url):
+            yield Remote(*name, url), credentials.of(url)
+    for account in plan.accounts:
+        login = credentials.of(account.url)
+        for remote in _listing(runtime, account, login, is_opted_out):
+            yield remote, login if origin_of(remote.url) == account.server else None
 
 
 def _listing(
-    runtime: Runtime, account: Account, is_opted_out: Callable[[str], bool]
+    runtime: Runtime, account: Account, login: Login | None, is_opted_out: Callable[[str], bool]
 ) -> list[Remote]:
     address = f"{account.server}/{account.name}"
     saved = runtime.workspace.cache / "accounts" / f"{fingerprint(address)}.json"
+    before = (
+        [Remote(*fields) for fields in json.loads(saved.read_bytes())] if saved.exists() else []
+    )
+    variables = " or ".join(account.variables())
     try:
-        listed = account.remotes(runtime.config.sources.ssh, is_opted_out)
+        listed = account.remotes(login and login.secret, runtime.config.sources.ssh, is_opted_out)
     except HostError as error:
         problem = f"cannot list {address}: {error}"
         if error.status in (401, 403, 404):
-            problem += f"; check the name, and the token in {' or '.join(account.variables())}"
-        if not saved.exists():
+            problem += f"; check the name, and the token in {variables}"
+        if not before:
             raise UserError(problem) from None
         warn(f"{problem}; going on with its last listing")
-        return [Remote(*fields) for fields in json.loads(saved.read_bytes())]
-    if not listed:
-        warn(f"{address} shows no repository; private ones need {account.variables()[0]}")
+        return before
+    # Without a token, hosts answer with the public repositories and no error.
+    gone = {remote.name for remote in before} - {remote.name for remote in listed}
+    if gone or not listed:
+        change = f"no longer shows {len(gone):,} of its" if gone else "shows no"
+        warn(f"{address} {change} repositories; private ones need a token in {variables}")
     remotes = [remote._replace(url=without_credentials(remote.url)) for remote in listed]
     publish(saved, json.dumps(remotes).encode())
     return remotes
 
 
-def _cloned(remote: Remote, folder: Path, login: tuple[str, str] | None) -> Reader:
+def _cloned(remote: Remote, folder: Path, login: Login | None) -> Reader:
     try:
         cloning.update(remote.url, folder, login)
     except RepositoryError as error:
