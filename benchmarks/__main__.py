@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import agreement, corpus
-from benchmarks.processes import Side, run
+from benchmarks.processes import OURS, Side, run
 
-OURS = Side("benchmarks.ours")
 FASTSKETCH = Side("benchmarks.peers.fastsketch", ("fastsketchlsh==1.0.1", "numpy", "polars>=2,<3"))
 ASSEMBLED = Side(
     "benchmarks.peers.assembled",
@@ -36,7 +35,7 @@ JOBS = [
     Job("near_dedup", "distinct", FASTSKETCH, 3, True, agreement.removals),
     Job("licenses", "license_like", ASSEMBLED, 10, False, agreement.licenses),
     Job("filters", "files", ASSEMBLED, 20, False, agreement.file_by_file),
-    Job("redaction", "files", ASSEMBLED, 15, False, agreement.side_by_side),
+    Job("redaction", "without_base64", ASSEMBLED, 15, False, agreement.side_by_side),
     Job("tokenizing", "files", ASSEMBLED, 2, False, agreement.file_by_file),
 ]
 
@@ -53,6 +52,7 @@ def measure(job: Job, source: Path, tokenizer: Path, scratch: Path) -> None:
     print(f"\n{job.name}: target {job.target}x, {verdict}")
     for label, mine, theirs in timings:
         print(f"  {label}: ours {mine:.2f} s, peer {theirs:.2f} s, {theirs / mine:.1f}x")
+    print(f"  largest process: ours {ours.peak_megabytes:,} MB, peer {peer.peak_megabytes:,} MB")
     print(f"  {job.compare(source, ours.answer, peer.answer)}", flush=True)
 
 

@@ -79,8 +79,7 @@ def licenses(task: Task) -> list[list[str]]:
 
     scanned: dict[tuple[str, str], Any] = {}
     list(expressions(b"MIT License", "license"))  # loads the index
-    role = pl.when(scopes._IS_LICENSE).then(pl.lit("license")).otherwise(pl.lit("license_like"))
-    files = pl.concat(_batches(task.source)).select("content", role).rows()
+    files = pl.concat(_batches(task.source)).select("content", scopes.ROLE).rows()
     with task.timed():
         return [list(expressions(*file)) for file in files]
 

@@ -35,10 +35,14 @@ class Side(NamedTuple):
         return folder / "bin" / "python"
 
 
+OURS = Side("benchmarks.ours")
+
+
 class Run(NamedTuple):
     process_seconds: float
     work_seconds: float
     answer: Any
+    peak_megabytes: int = 0
 
 
 def run(side: Side, job: str, source: Path, tokenizer: Path, out: Path) -> Run:

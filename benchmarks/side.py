@@ -1,6 +1,8 @@
 """What both sides of a job share. Peers import it, so it needs only the standard library."""
 
 import json
+import re
+import resource
 import subprocess
 import sys
 import time
@@ -31,13 +33,20 @@ class Task:
         self.work_seconds += time.process_time() - start
 
 
+def _peak() -> int:
+    """The most megabytes that this process or one of its children has held."""
+    # Our own `ru_maxrss` would start from the size of the process that launched us.
+    [own] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return max(int(own), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) * 1024 // 10**6
+
+
 def serve(*jobs: Callable[[Task], object]) -> None:
     """Do the job that the command line names, and save its answer for the comparison."""
     name, *paths = sys.argv[1:]
     source, tokenizer, out = map(Path, paths)
     task = Task(source, tokenizer, out)
     answer = {job.__name__: job for job in jobs}[name](task)
-    report = {"work_seconds": task.work_seconds, "answer": answer}
+    report = {"work_seconds": task.work_seconds, "peak_megabytes": _peak(), "answer": answer}
     (out / "report.json").write_text(json.dumps(report))
 
 
