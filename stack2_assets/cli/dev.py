@@ -42,7 +42,7 @@ def execute(arguments: Namespace) -> None:
         "--port",
         str(arguments.port),
     ]
-    quiet = ["--log-level", "warning"]
-    os.execve(
-        sys.executable, [sys.executable, "-m", "dagster", "dev", *options, *quiet], environment
-    )
+    # Its successor, `dg dev`, is a further package and needs a project folder.
+    python = [sys.executable, "-W", "ignore:Function `dev_command` is superseded"]
+    command = [*python, "-m", "dagster", "dev", *options, "--log-level", "warning"]
+    os.execve(sys.executable, command, environment)
