@@ -28,6 +28,10 @@ def comment(text):
 
 MIT, GPL, APACHE = (legal(f"{name}.LICENSE") for name in ("mit", "gpl-3.0", "apache-2.0"))
 GPL_NOTICE = comment(legal("gpl-2.0-plus_1.RULE"))
+ARTISTIC_NOTICE = (
+    "This program is free software, you can redistribute it and/or modify it under the terms of "
+    "the Artistic License version\n2.0."
+)
 PROPRIETARY = "This software is proprietary and confidential. All rights reserved.\n"
 PROSE = "".join(f"Step {n}: run the tool again and read what it prints.\n" for n in range(300))
 REFUSED = "non_permissive"
@@ -63,6 +67,7 @@ CASES = {
     "short-header": ({"LICENSE": MIT}, "# Licensed under the GNU GPL v3\n", REFUSED),
     "pasted-below": ({"LICENSE": MIT}, code("above", 30) + GPL_NOTICE, REFUSED),
     "permissive-header": ({}, comment(MIT), "permissive"),
+    "wrapped-version": ({}, comment(ARTISTIC_NOTICE), "permissive"),
     "mention": ({"LICENSE": MIT}, "# Unlike readline, which is GPL, this is tiny.\n", "permissive"),
     "list-of-ids": ({"LICENSE": MIT}, 'KNOWN = ["GPL-3.0-only", "AGPL-3.0"]\n', "permissive"),
     "tag-in-string": ({"LICENSE": MIT}, f"EXAMPLE = {tag('GPL-2.0-only')!r}\n", "permissive"),

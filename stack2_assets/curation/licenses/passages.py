@@ -116,7 +116,7 @@ def _sentence_end(text: bytes, start: int, end: int) -> int:
         if (
             _SENTENCE_END.search(line[-16:])
             or _comment_mark(line) != _comment_mark(following)
-            or not re.search(rb"[a-z]", following, re.IGNORECASE)
+            or not re.search(rb"[A-Za-z0-9]", following)
         ):
             break
         end = stop
@@ -141,5 +141,5 @@ def _measure(text: bytes, role: str) -> tuple[list[dict[str, object]]]:
 
 _PASSAGE = pl.Struct({"digest": pl.String, "line": pl.Int64, "restrictive": pl.Boolean})
 PASSAGES = Signal(
-    "license_passages", (2, _PATTERNS), _measure, {"passages": pl.List(_PASSAGE)}, ("role",)
+    "license_passages", (3, _PATTERNS), _measure, {"passages": pl.List(_PASSAGE)}, ("role",)
 )
