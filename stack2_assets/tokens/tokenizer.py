@@ -75,9 +75,9 @@ def _train(runtime: Runtime, documents: Entry) -> tokenizers.Tokenizer:
     return tokenizer
 
 
-def _download(name: str) -> Path:
+def _download(setting: str, name: str) -> Path:
     if name.endswith(".json") or name.startswith(("/", ".", "~")):
-        raise UserError(f"tokenizer.source: {name} does not exist")
+        raise UserError(f"{setting}: {name} does not exist")
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import huggingface_hub
 
@@ -85,17 +85,15 @@ def _download(name: str) -> Path:
         return Path(huggingface_hub.hf_hub_download(name, "tokenizer.json"))
     except (OSError, ValueError) as error:
         cause = str(error).strip().splitlines()[0]
-        raise UserError(
-            f"tokenizer.source: {name} is no file, and the hub says: {cause}"
-        ) from error
+        raise UserError(f"{setting}: {name} is no file, and the hub says: {cause}") from error
 
 
-def _load(source: str) -> tokenizers.Tokenizer:
-    serialized = read_text(_local_file(source) or _download(source))
+def _load(setting: str, source: str) -> tokenizers.Tokenizer:
+    serialized = read_text(_local_file(source) or _download(setting, source))
     try:
         tokenizer = tokenizers.Tokenizer.from_str(serialized)
     except Exception as error:  # the library raises nothing more specific
-        raise UserError(f"tokenizer.source: {source} is not a tokenizer.json ({error})") from error
+        raise UserError(f"{setting}: {source} is not a tokenizer.json ({error})") from error
     tokenizer.no_truncation()
     tokenizer.no_padding()
     tokenizer.add_special_tokens(SENTINELS)
@@ -127,7 +125,8 @@ def _build(runtime: Runtime) -> Entry:
         tokenizer = _train(runtime, documents)
         summary |= {"settings": settings, "corpus_bytes": size}
     else:
-        tokenizer = _load(source)
+        named = source == runtime.config.tokenizer.source
+        tokenizer = _load("tokenizer.source" if named else "training.init_from", source)
     summary["vocab_size"] = max(tokenizer.get_vocab().values()) + 1
     summary["end_of_document_id"] = tokenizer.token_to_id(END_OF_TEXT)
     path = tables.store_bytes(

@@ -41,6 +41,16 @@ def test_the_checkout_is_ready_for_dagsters_own_command():
     dg.Definitions.validate_loadable(defs)
 
 
+def test_the_model_stages_follow_the_shards():
+    graph = defs.resolve_asset_graph()
+    for asset, parent in [("base_model", "token_shards"), ("long_context_model", "base_model")]:
+        assert graph.get(dg.AssetKey(asset)).parent_keys == {dg.AssetKey(parent)}
+        assert (
+            dg.AssetKey(asset)
+            in defs.resolve_job_def("until_model").asset_layer.executable_asset_keys
+        )
+
+
 def test_similar_languages_have_different_keys():
     names = ["C", "C++", "C#", "F#", "F*", "Objective-C++", "Cap'n Proto", "HTML+ERB", None]
     assert [partition_key(name) for name in names] == [

@@ -1,7 +1,9 @@
 import os
+import shutil
 
 import pytest
 
+from tests.support import Stack, code, write
 from tests.training.helpers import library_texts, settings, train_tokenizer, write_corpus
 
 # The layouts need four devices, which a CPU can always stand in for. Set it to test on GPUs.
@@ -16,10 +18,10 @@ def tokenizer():
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory, tokenizer):
     """The manifest of two subsets, one of them in two shards, with held-out data."""
-    code = library_texts("logging")
+    texts = library_texts("logging")
     shards = [
-        ("source_code", "train", code[:1]),
-        ("source_code", "train", code[1:]),
+        ("source_code", "train", texts[:1]),
+        ("source_code", "train", texts[1:]),
         ("docs", "train", library_texts("urllib")),
         ("source_code", "validation", library_texts("json")),
     ]
@@ -55,3 +57,28 @@ def released(request, tmp_path_factory, corpus):
 
     folder = tmp_path_factory.mktemp(request.param)
     return write_released_model(folder, corpus, tied=request.param == "tied")
+
+
+@pytest.fixture(scope="session")
+def tokenized_once(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tokenized")
+    sources = [write(folder / f"r{n}", {"main.py": code(n, 20)}) for n in range(8)]
+    small = {"training.steps": 6, "training.batch_size": 2, "training.sequence_length": 32}
+    held_out = {"tokenizer.vocab_size": 400, "documents.validation_share": 0.3}
+    stack = Stack(folder / "workspace")
+    stack.run(*sources, until="tokens", settings=small | held_out)
+    return stack
+
+
+@pytest.fixture
+def tokenized(tokenized_once, tmp_path):
+    """A workspace with shards, under a name that a shell or Kubernetes could take for more."""
+    return Stack(shutil.copytree(tokenized_once.root, tmp_path / "it's $(HOME) 100%j"))
+
+
+@pytest.fixture(scope="session")
+def trained(tokenized_once, tmp_path_factory):
+    """The same workspace after `stack2 train` on one rank."""
+    stack = Stack(shutil.copytree(tokenized_once.root, tmp_path_factory.mktemp("trained") / "out"))
+    stack.json("train")
+    return stack

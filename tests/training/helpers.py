@@ -7,6 +7,7 @@ import sysconfig
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
@@ -91,11 +92,20 @@ def assert_same_curves(steps, reference):
     assert curves(steps) == pytest.approx(curves(reference), abs=1e-4)
 
 
+def assert_all_end(processes):
+    assert len(processes) >= 2
+    _, alive = psutil.wait_procs(processes, timeout=30)
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def assignments(**values):
+    return [f"--set=training.{key}={json.dumps(value)}" for key, value in values.items()]
+
+
 def train_command(config, manifest, run_folder):
     """The arguments of `python -m stack2_training` for a run."""
-    values = config.model_dump(exclude_defaults=True).items()
-    assignments = [f"--set={key}={json.dumps(value)}" for key, value in values]
-    return ["train", str(manifest), str(run_folder), *assignments]
+    values = config.model_dump(exclude_defaults=True)
+    return ["train", str(manifest), str(run_folder), *assignments(**values)]
 
 
 def planned_manifest(vocab_size=49_152, **tokens):

@@ -1,18 +1,13 @@
 """Every layout learns the same thing, and that thing is what transformers learns."""
 
 import math
-import os
-import socket
-import subprocess
-import sys
 
 import pytest
 import torch
 
 from stack2_training.config import TrainingConfig
-from stack2_training.runs import read_result
 from stack2_training.train import train
-from tests.training.helpers import assert_same_curves, settings, train_command
+from tests.training.helpers import assert_same_curves, settings
 from tests.training.oracle import load_model, loss_of, training_batches
 
 LAYOUTS = {
@@ -72,49 +67,3 @@ def test_one_rank_matches_transformers_with_adamw(released, corpus, tmp_path):
             (loss.item(), norm.item()), abs=1e-4
         )
     assert max(record.grad_norm for record in steps[1:]) > 1, "clipping never came into play"
-
-
-# Stands in for a GPU node, which has none of these installed.
-WITHOUT_DATA_DEPENDENCIES = """
-import runpy, sys
-sys.modules.update(dict.fromkeys(
-    "stack2_assets dagster dagster_pipes duckdb polars pyarrow numba pygit2 licensedcode".split()
-))
-runpy.run_module("stack2_training", run_name="__main__")
-"""
-
-
-def test_two_torchrun_nodes_train_together(corpus, reference, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    script = tmp_path / "node.py"
-    script.write_text(WITHOUT_DATA_DEPENDENCIES)
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
-    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    loopback = socket.if_indextoname(1)
-    environment = {
-        "GLOO_SOCKET_IFNAME": loopback,
-        "OMP_NUM_THREADS": "1",
-        "CUDA_VISIBLE_DEVICES": "",
-    }
-    arguments = train_command(settings(), corpus, tmp_path / "run")
-    nodes = [
-        subprocess.Popen(
-            [*torchrun, f"--node-rank={node}", script, *arguments],
-            env=os.environ | environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
-        for node in range(2)
-    ]
-    try:
-        outputs = [node.communicate(timeout=240)[0] for node in nodes]
-    finally:
-        for node in nodes:
-            node.terminate()
-    assert [node.returncode for node in nodes] == [0, 0], outputs
-    assert [output.count("step 20/20") for output in outputs] == [1, 0]
-    steps = read_result(tmp_path / "run").steps
-    assert_same_curves(steps, reference)
-    assert steps[-1].world_size == 2

@@ -18,6 +18,7 @@ from stack2_training.runs import read_result
 from stack2_training.shards import ShardManifest
 from stack2_training.train import train
 from tests.training.helpers import (
+    assert_all_end,
     assert_same_curves,
     library_texts,
     settings,
@@ -47,12 +48,6 @@ def running_at_step(step, config, corpus, run_folder):
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-
-
-def assert_all_end(processes):
-    assert len(processes) >= 2
-    _, alive = psutil.wait_procs(processes, timeout=30)
-    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
 
 
 @pytest.fixture(scope="module")

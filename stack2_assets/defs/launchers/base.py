@@ -1,9 +1,9 @@
 """What every launcher does, and the parts that the two cluster launchers share."""
 
-import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from shutil import which
 from typing import Protocol
 
 from stack2_assets.errors import UserError
@@ -44,7 +44,7 @@ def torchrun_environment(config: TrainingConfig) -> dict[str, str]:
 
 def call(*command: str, stdin: str = "") -> str:
     """The output of a scheduler's own client."""
-    if not shutil.which(command[0]):
+    if not which(command[0]):
         raise UserError(f"training.launcher needs {command[0]}, which is not on PATH")
     done = subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace")
     if done.returncode:
