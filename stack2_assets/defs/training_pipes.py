@@ -70,13 +70,13 @@ def train(context: dg.AssetExecutionContext, runtime: Runtime, run: models.Plann
     # What a rank would refuse is refused here, not after hours in a queue.
     prepare_job(config, run.manifest, folder, run.stage, run.base_run)
     launcher = _LAUNCHERS[config.launcher](config, folder)
-    request_file, reason = folder / "request.json", folder / training_process.REASON_FILE
+    request_file = folder / "request.json"
     request = training_process.Request(
         config=config, stage=run.stage, manifest=run.manifest, folder=folder, base_run=run.base_run
     )
     publish(request_file, request.model_dump_json().encode())
     launcher.stop()  # A job outlives a Dagster run that was killed.
-    reason.unlink(missing_ok=True)
+    (folder / training_process.REASON_FILE).unlink(missing_ok=True)
     follower = _Follower(context, runtime, run)
     channels = dg.PipesEnvContextInjector(), dg.PipesFileMessageReader(str(folder / "pipes.jsonl"))
     with dg.open_pipes_session(context, *channels) as session:
@@ -91,5 +91,13 @@ def train(context: dg.AssetExecutionContext, runtime: Runtime, run: models.Plann
             models.record(runtime, run)
     follower.catch_up(session)
     if read_result(folder) is None:
-        unknown = f"training ended early; {folder / LOG_FILE} says why, and a new launch resumes it"
-        raise UserError(reason.read_text(encoding="utf-8") if reason.exists() else unknown)
+        raise UserError(_why_unfinished(folder))
+
+
+def _why_unfinished(folder: Path) -> str:
+    reason, log = folder / training_process.REASON_FILE, folder / LOG_FILE
+    if reason.exists():
+        return reason.read_text(encoding="utf-8")
+    if log.exists() and log.stat().st_size:
+        return f"training ended early; {log} says why, and a new launch resumes it"
+    return f"the training job ended without a word: it was cancelled, or cannot reach {folder}"

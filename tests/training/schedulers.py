@@ -55,7 +55,7 @@ def free_port(ports=(0,)):
 
 
 def sbatch(state, arguments):
-    names = "signal partition job-name nodes ntasks-per-node chdir output open-mode"
+    names = "signal partition job-name nodes ntasks-per-node chdir output"
     options = parse(arguments, *names.split())
     if options.partition != "a b":
         sys.exit("sbatch: error: invalid partition specified")
@@ -64,8 +64,7 @@ def sbatch(state, arguments):
         "SLURM_JOB_NODELIST": f"node[1-{options.nodes}]",
         "SLURM_JOB_NUM_NODES": options.nodes,
     }
-    log = Path(options.chdir) / options.output
-    pid = spawn(["sh", *options.rest], variables, log, cwd=options.chdir)
+    pid = spawn(["sh", *options.rest], variables, options.output, cwd=options.chdir)
     (state / options.job_name).write_text(json.dumps([pid]))
 
 

@@ -13,6 +13,7 @@ from stack2_training.config import TrainingConfig
 
 _SCRIPT = """\
 #!/bin/sh
+exec >>{log} 2>&1
 export {variables}
 export PET_MASTER_ADDR="$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)"
 export PET_MASTER_PORT=$((20000 + SLURM_JOB_ID % 10000))
@@ -32,6 +33,7 @@ class Slurm:
         variables = {**environment, **base.torchrun_environment(self.config)}
         script = self.folder / "slurm-job.sh"
         text = _SCRIPT.format(
+            log=shlex.quote(str(self.folder / base.LOG_FILE)),
             variables=shlex.join(f"{name}={value}" for name, value in variables.items()),
             command=shlex.join(base.torchrun(self.config, sys.executable, module)),
         )
@@ -44,8 +46,7 @@ class Slurm:
             f"--nodes={self.config.nodes}",
             "--ntasks-per-node=1",
             f"--chdir={self.folder}",
-            f"--output={base.LOG_FILE}",
-            "--open-mode=append",
+            "--output=/dev/null",  # The script opens the log: Slurm would expand a % in its path.
             str(script),
         )
 
