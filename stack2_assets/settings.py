@@ -178,6 +178,8 @@ def origin_of(url: str) -> str:
 
 def without_credentials(url: str) -> str:
     """What may be saved and shown. Over HTTP even a user name may be a token."""
+    if url.count("://") > 1:
+        raise UserError("two URLs are run together; write a list as [first, second]")
     if not (match := _URL.fullmatch(url.strip())):
         return url
     scheme, (user, _, password) = match[1].lower(), (match[2] or "").partition(":")

@@ -130,7 +130,9 @@ class Dataset:
 
     def _refused(self, number: int, reason: str, explanation: str) -> Entry:
         name = self._name({})
-        file = Listed(b"", None, 0, reason, printable(f"row {number}: {explanation}"))
+        file = Listed(
+            b"", None, 0, reason, printable(f"row {number} of {self.path}: {explanation}")
+        )
         return Entry(*name, self._location, file, form=f"{self._location}:{number}")
 
     def _name(self, row: Row) -> names.Name:

@@ -40,7 +40,7 @@ def _patterns(file: str) -> GitIgnoreSpec:
     valid: list[Any] = []
     for line in text.splitlines():
         try:
-            valid += GitIgnoreSpec.from_lines([line]).patterns
+            valid += GitIgnoreSpec.from_lines([line], backend="simple").patterns
         except ValueError:
             continue  # git passes over a malformed pattern
     return GitIgnoreSpec(valid)

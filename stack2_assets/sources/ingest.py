@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from stack2_assets.errors import UserError
-from stack2_assets.sources import archives, discovery, labels, listing, names, remotes, texts
+from stack2_assets.sources import archive_cache, discovery, labels, listing, names, remotes, texts
 from stack2_assets.sources.datasets import Dataset
 from stack2_assets.sources.heritage_contents import HeritageContents
 from stack2_assets.sources.heritage_graph import Graph
@@ -22,16 +22,16 @@ from stack2_assets.storage.runtime import Runtime
 _REPOSITORIES_PER_SHARD = 32
 # The reasons for which a whole source is missing, which the user should not have to look up.
 _LOST = ("clone_failed", "unsafe_archive", "archive_too_large", "corrupt_archive", "corrupt_table")
+_TROUBLE = {"unreadable": "files left for the next run", "malformed_record": "malformed records"}
 
 
 def ingest(
     runtime: Runtime, opted_out: list[str], drop_opted_out: Callable[[pl.DataFrame], pl.DataFrame]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The repositories and their files. What has opted out is listed, but its text is not read."""
-    config, plan = runtime.config, make(runtime.config.sources)
-    withdrawn = set(opted_out)
+    plan, withdrawn = make(runtime.config.sources), set(opted_out)
     with _scratch(runtime) as scratch:
-        found = _local(plan, scratch, config.sources.max_archive_megabytes * 2**20)
+        found = _local(runtime, plan, scratch)
         found += remotes.repositories(
             runtime, plan, lambda name: bool(names.cover(name, withdrawn))
         )
@@ -45,9 +45,9 @@ def ingest(
         repositories, files = listing.split(files)
         files = labels.attach(runtime, plan, files.sort("shard_key", "record_id"))
         files = texts.store(runtime, drop_opted_out(files), sources, in_one_pass)
-    unreadable = files.filter(pl.col("reason") == "unreadable")["detail"]
-    if unreadable.len():
-        warn(f"{unreadable.len():,} files are left for the next run; the first: {unreadable[0]}")
+    for reason, outcome in _TROUBLE.items():
+        if details := files.filter(pl.col("reason") == reason)["detail"].to_list():
+            warn(f"{outcome}: {len(details):,}, such as: {min(map(str, details))}")
     return repositories, files
 
 
@@ -63,7 +63,7 @@ def _scratch(runtime: Runtime) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _local(plan: Plan, scratch: Path, max_archive_bytes: int) -> list[Repository]:
+def _local(runtime: Runtime, plan: Plan, scratch: Path) -> list[Repository]:
     found: dict[Path, Repository] = {}
     for root, base in plan.folders:
         for folder, repository in discovery.discover(root, base):
@@ -71,7 +71,7 @@ def _local(plan: Plan, scratch: Path, max_archive_bytes: int) -> list[Repository
     unpacked = [
         repository
         for number, archive in enumerate(dict.fromkeys(plan.archives))
-        for repository in archives.repositories(archive, scratch / str(number), max_archive_bytes)
+        for repository in archive_cache.repositories(runtime, archive, scratch / str(number))
     ]
     return discovery.disambiguate([*found.values(), *unpacked])
 

@@ -85,6 +85,26 @@ def test_archives_are_curated_and_an_unsafe_one_is_a_ledger_row(stack, tmp_path)
     assert not (stack.root / "private/unpacked").exists()
 
 
+def test_an_archive_is_unpacked_again_only_when_needed(ingested, stack, tmp_path, monkeypatch):
+    repository(tmp_path / "all/clone", FILES, "https://example.com/acme/tool.git")
+    write(tmp_path / "all/plain", {"c.py": code(3), "image": b"\0"})
+    (tmp_path / "all/plain/link").symlink_to("c.py")
+    (tmp_path / "all/hollow").mkdir()
+    git(tmp_path / "all", "init", "new")
+    paths = [shutil.make_archive(tmp_path / "all", "gztar", tmp_path / "all")]
+    paths.append(tar(tmp_path / "bad.tgz", member("../out.py")))
+    first = ingested(*paths)
+    with monkeypatch.context() as patch:
+        patch.delattr(archives, "repositories")
+        again = ingested(*paths)
+    assert (again.rows, again.repositories) == (first.rows, first.repositories)
+
+    shutil.rmtree(stack.root / "private")
+    assert ingested(*paths).rows == first.rows
+    tar(tmp_path / "bad.tgz", member("mended.py", content=b"x"))
+    assert ingested(*paths).verdicts["bad/mended.py"] == "read"
+
+
 def test_a_lone_unsafe_archive_is_the_users_mistake(stack, tmp_path):
     archive = tar(tmp_path / "bad.tgz", member("../out.py"))
     assert "../out.py lies outside" in stack.refusal("run", archive, "--until=curated")

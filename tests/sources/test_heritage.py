@@ -175,6 +175,18 @@ def test_a_passing_failure_is_retried_and_an_outage_is_given_up(tmp_path, monkey
         server.shutdown()
 
 
+def test_without_credentials_requests_are_unsigned(tmp_path, monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    store, key = heritage_contents.HeritageContents("s3://bucket"), sha1(b"text")
+    with CodeHost(tmp_path) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        server.failures = [(200, {}, gzip.compress(b"text"))]
+        assert list(store.read([Wanted("a.py", "", key, None)])) == [b"text"]
+        assert server.requests == [(f"/bucket/{key}", "")]
+        server.shutdown()
+
+
 class Export:
     """The tables that Software Heritage would export after visiting git repositories."""
 

@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from stack2_assets.errors import UserError
+from stack2_assets.settings import TYPED_CREDENTIALS, Settings
 from stack2_assets.sources.credentials import Credentials
 from stack2_assets.sources.hosts import GitHub, GitLab
 from tests.sources.code_host import CodeHost
@@ -114,6 +115,7 @@ def test_credentials_in_urls_are_used_but_never_shown_or_saved(stack, host, tmp_
         "me:{secret}@127.0.0.1/a/b",
         "ftp://me:{secret}@127.0.0.1/a/b",
         "http://me:{secret}@127.0.0.1:9/a/b.zip?key={secret}",
+        "--set=sources.repositories=http://127.0.0.1:9/a/b,http://me:{secret}@127.0.0.1:9/c/d",
         "--set=sources.github={secret}@127.0.0.1/acme",
         "--set=sources.gitlab=me:{secret}@127.0.0.1/acme",
         "--set=sources.tables=http://me:{secret}@127.0.0.1:9/a.parquet",
@@ -123,6 +125,20 @@ def test_a_refusal_does_not_repeat_a_secret(stack, argument):
     secret = secrets.token_hex(12)
     assert secret not in stack.refusal("run", argument.format(secret=secret))
     assert not stack.root.exists()
+
+
+def test_credentials_in_a_settings_file_serve_every_run_and_stay_there(tmp_path):
+    secret, url = secrets.token_hex(12), "https://example.com/a/b"
+    write(tmp_path, {"own.yaml": f"sources:\n  repositories: {with_login(url, f'me:{secret}')}"})
+    first = Settings()
+    first.read_file(tmp_path / "own.yaml")
+    saved = first.model_dump_json()
+    TYPED_CREDENTIALS.clear()
+
+    Settings.model_validate_json(saved).read_file(None)
+
+    assert secret not in saved
+    assert Credentials([], [url]).of(url) == ("me", secret)
 
 
 def test_a_token_goes_to_one_server_only(monkeypatch):

@@ -83,7 +83,7 @@ def test_columns_can_be_named(ingested, tmp_path):
     assert found["text_bytes"] == len(code(1))
 
 
-def test_each_bad_line_is_one_row(ingested, tmp_path):
+def test_each_bad_line_is_one_row(ingested, tmp_path, capsys):
     bad = [
         b'{"content": "cut sho',
         b"[1, 2]",
@@ -109,6 +109,7 @@ def test_each_bad_line_is_one_row(ingested, tmp_path):
     expected = ["control_character_in_path", "duplicate_path", "first.py", "last.py"]
     assert reasons == expected + ["malformed_record"] * len(bad)
     assert len({row["record_id"] for row in found.rows}) == len(found.rows)
+    assert f"malformed records: {len(bad)}, such as: row 2 of" in capsys.readouterr().err
 
 
 def test_each_bad_parquet_row_is_one_row(ingested, tmp_path):
