@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from itertools import accumulate, islice
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple, cast
 
@@ -77,7 +78,7 @@ def _unpack(archive: Path, scratch: Path, max_bytes: int) -> Path:
         limit = min(max_bytes, max(_ALWAYS_ALLOWED_BYTES, archive.stat().st_size * MAX_RATIO))
         with archive.open("rb") as file:
             is_zip = file.read(4) in (b"PK\3\4", b"PK\5\6")
-        _write(_zip_members(archive, limit) if is_zip else _tar_members(archive), root, limit)
+        _write((_zip_members if is_zip else _tar_members)(archive, limit), root, limit)
     except _ERRORS as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -190,7 +191,19 @@ class _Watched:
         return True
 
 
-def _tar_members(archive: Path) -> Iterator[_Member]:
+def _tar_members(archive: Path, limit: int) -> Iterator[_Member]:
+    total = 0
+    for member in _tar_pass(archive):
+        # A tar has no index. Once it proves large, a pass that writes nothing adds up the rest.
+        if total <= _ALWAYS_ALLOWED_BYTES < total + member.size:
+            sizes = (each.size for each in islice(_tar_pass(archive), MAX_ENTRIES))
+            if any(size > limit for size in accumulate(sizes)):
+                raise _too_large(limit)
+        total += member.size
+        yield member
+
+
+def _tar_pass(archive: Path) -> Iterator[_Member]:
     with compression.open_bytes(archive) as stream:
         watched = _Watched(stream)
         with tarfile.TarFile(fileobj=cast(IO[bytes], watched)) as file:

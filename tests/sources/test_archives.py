@@ -178,6 +178,14 @@ def test_expansion_is_refused_before_it_is_written(ingested, sound, tmp_path, mo
     assert details == ["it expands past 1,048,576 bytes"] * 3
     assert written == [600_000]
 
+    monkeypatch.setattr(archives, "_ALWAYS_ALLOWED_BYTES", 250_000)
+    noise = random.Random(0).randbytes(100_000)
+    many = tar(tmp_path / "many.tgz", *(member(str(n), content=noise) for n in range(20)))
+    written.clear()
+    assert ingested(sound, many, max_archive_megabytes=1).verdicts["many"] == "archive_too_large"
+    assert written == [100_000] * 2
+    assert len(ingested(many, max_archive_megabytes=2).files) == 20
+
 
 def test_a_small_archive_may_not_grow_to_the_full_limit(ingested, sound, tmp_path):
     entry, _ = member("zeros")
