@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from datasketch import MinHash
+from datasketch import MinHash  # type: ignore[import-untyped]
 
 from benchmarks import corpus, jaccard
 from benchmarks.ours import stack2

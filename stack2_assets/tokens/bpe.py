@@ -7,6 +7,7 @@ The kernels avoid branches that depend on the text, since word ends are too irre
 
 import itertools
 import sys
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -15,27 +16,26 @@ from numpy import uint64
 from numpy.typing import NDArray
 from tokenizers.pre_tokenizers import ByteLevel, PreTokenizer
 
+from stack2_assets.curation import simd
+from stack2_assets.curation.simd import BLOCK_BYTES, HALF_BYTES
 from stack2_assets.curation.unicode import code_point_at
 from stack2_assets.tokens import merges
 from stack2_assets.tokens.merges import Merges
 
+# In the narrowest type that holds them, since fresh memory is much of the cost.
+Ids = NDArray[Any]
+
 # `_BLANK` is U+0020. A `_DIGIT` joins nothing, so it also stands for either end of the text.
 _DIGIT, _LETTER, _NUMBER, _OTHER, _SPACE, _BLANK, _UNSEEN = range(7)
 _ODD = uint64(0x9E3779B97F4A7C15)
-_FIRST_BYTES = np.array([256**count - 1 for count in range(9)], uint64)
-_PADDING = bytes(8)
-_WORDS_PER_BLOCK = 128
-_IDS_PER_COPY = 4
+_WORDS_PER_ROUND = 256
 
-# The memo holds records in order of first sight, so frequent words lie together, and is emptied
-# when full. A record's cells: the number of its bytes and of its ids, its first and its last
-# chunk of eight bytes, then the chunks between them and the ids. `index` finds it by hash.
-_SIZE, _LENGTH, _FIRST, _LAST, _REST = map(uint64, range(5))
-# Record 0 is the empty word's. The cell after it says where the next record goes.
-_END = _REST
-_MEMO_CELLS = 2**22
-_INDEX_BITS = 20
-_MAX_MEMO_WORD_BYTES = 1_024
+# The memo has one line of the CPU's cache for each hash, and a newer word takes an older one's.
+# The first half holds the word's bytes and ends with their number. The second does so for its ids.
+_MEMO_BITS = 17
+_MAX_WORD_BYTES = HALF_BYTES - 1
+_MAX_WORD_IDS = HALF_BYTES // 4 - 1
+_SIZE_AT, _LENGTH_AT = uint64(HALF_BYTES - 1), uint64(BLOCK_BYTES - 1)
 
 
 def _starts_word(before: int, kind: int, after: int) -> bool:
@@ -82,111 +82,63 @@ def _contraction_end(text: bytes, at: int) -> int:
     return at + 2 if (first in (114, 118) and second == 101) or first == second == 108 else at
 
 
-@njit(forceinline=True)
-def _chunk(text: bytes, at: int, end: int) -> uint64:
-    """Up to eight bytes as one number. The compiler makes a single load of the loop."""
-    value = uint64(0)
-    for index in range(8):
-        value |= uint64(text[uint64(at) + uint64(index)]) << uint64(8 * index)
-    return value & _FIRST_BYTES[uint64(min(end - at, 8))]
+@njit(cache=True)
+def _unseen(text: bytes, classes: NDArray[np.uint8]) -> list[int]:
+    points, at = [], 0
+    while at < len(text):
+        point, at = code_point_at(text, at)
+        if classes[uint64(point)] == _UNSEEN:
+            points.append(point)
+    return points
 
 
 @njit(forceinline=True)
-def _describe(text: bytes, starts: NDArray[np.int32], keys: NDArray[uint64]) -> None:
-    """Write each word's hash, first chunk and last chunk. Also gives contractions their letters."""
-    for word in range(len(starts) - 1):
-        start, end = np.int64(starts[word]), np.int64(starts[word + 1])
-        if _chunk(text, start, end) == ord("'"):
-            end = starts[word + 1] = _contraction_end(text, end)
-        first, last = _chunk(text, start, end), _chunk(text, max(start, end - 8), end)
-        keys[word, 0] = (first * _ODD + last + uint64(end - start)) * _ODD >> 64 - _INDEX_BITS
-        keys[word, 1], keys[word, 2] = first, last
-
-
-@njit(forceinline=True)
-def _warm(index: NDArray[np.int32], memo: NDArray[uint64], keys: NDArray[uint64]) -> None:
-    """Bring the words' records into the CPU's cache. In such loops the waits for memory overlap."""
-    for word in range(len(keys)):
-        keys[word, 3] = index[keys[word, 0]]
-    for word in range(len(keys)):
-        keys[word, 3] = memo[keys[word, 3] + _LENGTH]
-
-
-@njit(forceinline=True)
-def _ids_cell(
-    memo: NDArray[uint64], record: uint64, key: NDArray[uint64], text: bytes, start: int, end: int
-) -> uint64:
-    """Where the record's ids begin, or 0 if it holds another word."""
-    same = memo[record + _SIZE] == uint64(end - start)
-    same &= (memo[record + _FIRST] == key[1]) & (memo[record + _LAST] == key[2])
-    cell = record + _REST
-    if same and end - start > 16:
-        for at in range(start + 8, end - 8, 8):
-            same &= memo[cell] == _chunk(text, at, end)
-            cell += uint64(1)
-    return cell if same else uint64(0)
-
-
-@njit(cache=True, _nrt=False)
-def _remember(
-    index: NDArray[np.int32],
-    memo: NDArray[uint64],
-    key: NDArray[uint64],
-    text: bytes,
-    start: int,
-    end: int,
-    ids: NDArray[np.int32],
+def _locate(
+    text: bytes, starts: NDArray[np.int32], memo: NDArray[np.uint8], lines: NDArray[uint64]
 ) -> None:
-    if memo[_END] > len(memo) - 2 * _MAX_MEMO_WORD_BYTES:
-        index[:], memo[_END] = 0, _END + uint64(1)
-    record = index[key[0]] = memo[_END]
-    memo[record + _SIZE], memo[record + _LENGTH] = end - start, len(ids)
-    memo[record + _FIRST], memo[record + _LAST] = key[1], key[2]
-    cell = np.int64(record + _REST)
-    for at in range(start + 8, end - 8, 8):
-        memo[cell] = _chunk(text, at, end)
-        cell += 1
-    for each in range(len(ids)):
-        memo[cell + each] = ids[each]
-    memo[_END] = cell + len(ids)
+    """Find each word's line of the memo and start loading it. Gives contractions their letters."""
+    start = starts[0]
+    for word in range(len(starts) - 1):
+        end = starts[word + 1]
+        mask = simd.first_bytes(end - start)
+        if simd.eight_bytes(text, start) & mask == ord("'"):
+            end = starts[word + 1] = _contraction_end(text, end)
+            mask = simd.first_bytes(end - start)
+        first = simd.eight_bytes(text, start) & mask
+        last = simd.eight_bytes(text, max(start, end - 8)) & mask
+        key = (first * _ODD + last + uint64(end - start)) * _ODD
+        lines[word] = (key >> uint64(64 - _MEMO_BITS)) * uint64(BLOCK_BYTES)
+        simd.prefetch(memo, lines[word])
+        start = end
 
 
-@njit(cache=True, _nrt=False)
+@simd.kernel
 def _encode(
     text: bytes,
     starts: NDArray[np.int32],
-    byte_ids: NDArray[np.int32],
     model: Merges,
-    index: NDArray[np.int32],
-    memo: NDArray[uint64],
-    keys: NDArray[uint64],
+    memo: NDArray[np.uint8],
+    lines: NDArray[uint64],
     scratch: NDArray[np.int64],
     out: NDArray[np.int32],
-) -> uint64:
+) -> int:
     """Write the ids and give their number. Reads and writes run a little past the ends."""
-    count = uint64(0)
-    for block in range(0, len(starts), len(keys)):
-        bounds = starts[block : block + len(keys) + 1]
-        _describe(text, bounds, keys)
-        _warm(index, memo, keys[: len(bounds) - 1])
+    count = 0
+    for first in range(0, len(starts), len(lines)):
+        bounds = starts[first : first + len(lines) + 1]
+        _locate(text, bounds, memo, lines)
         for word in range(len(bounds) - 1):
-            start, end = np.int64(bounds[word]), np.int64(bounds[word + 1])
-            record = uint64(index[keys[word, 0]])
-            cell = _ids_cell(memo, record, keys[word], text, start, end)
-            if cell > 0:
-                length = memo[record + _LENGTH]
-                for each in range(_IDS_PER_COPY):
-                    out[count + uint64(each)] = memo[cell + uint64(each)]
-                if length > _IDS_PER_COPY:
-                    for each in range(_IDS_PER_COPY, length):
-                        out[count + uint64(each)] = memo[cell + uint64(each)]
-            else:
-                ids = out[count : count + uint64(end - start)]
-                for each in range(len(ids)):
-                    ids[each] = byte_ids[text[uint64(start + each)]]
-                length = uint64(merges.apply(model, ids, scratch))
-                if len(ids) <= _MAX_MEMO_WORD_BYTES:
-                    _remember(index, memo, keys[word], text, start, end, ids[:length])
+            start, line = bounds[word], lines[word]
+            size = bounds[word + 1] - start
+            if memo[line + _SIZE_AT] == size <= simd.common_prefix(text, start, memo, line):
+                simd.copy_half(out, 4 * count, memo, line + uint64(HALF_BYTES))
+                count += memo[line + _LENGTH_AT]
+                continue
+            length = merges.apply(model, text, start, out[count : count + size], scratch)
+            if size <= _MAX_WORD_BYTES and length <= _MAX_WORD_IDS:
+                simd.copy_half(memo, line, text, start)
+                simd.copy_half(memo, line + uint64(HALF_BYTES), out, 4 * count)
+                memo[line + _SIZE_AT], memo[line + _LENGTH_AT] = size, length
             count += length
     return count
 
@@ -203,29 +155,45 @@ class FastBpe:
         vocab = model["vocab"]
         pairs = (pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"])
         ranked = np.array([(vocab[a], vocab[b], vocab[a + b]) for a, b in pairs], np.int64)
-        self._merges = merges.build(ranked.reshape(-1, 3))
-        self._byte_ids = np.array([vocab.get(symbol, -1) for symbol in byte_symbols()], np.int32)
+        byte_ids = np.array([vocab.get(symbol, -1) for symbol in byte_symbols()], np.int32)
+        self._merges = merges.build(byte_ids, ranked.reshape(-1, 3))
+        self._id_type = np.min_scalar_type(max(vocab.values()))
+        self._unspelled = set(np.flatnonzero(byte_ids < 0).tolist())
         self._pieces = pre_tokenizer.pre_tokenize_str
         self._classes = np.full(sys.maxunicode + 1, _UNSEEN, np.uint8)
-        self._index = np.zeros(2**_INDEX_BITS, np.int32)
-        self._memo = np.zeros(_MEMO_CELLS, uint64)
-        self._memo[_END] = _END + 1
-        self._keys = np.empty((_WORDS_PER_BLOCK, 4), uint64)
+        memo = np.zeros((2**_MEMO_BITS + 1) * BLOCK_BYTES, np.uint8)
+        self._memo = memo[-memo.ctypes.data % BLOCK_BYTES :]
+        self._lines = np.empty(_WORDS_PER_ROUND, uint64)
+        self._reserve(2**20)
 
-    def _learn(self, character: str) -> None:
-        if self._byte_ids[list(character.encode())].min() < 0:
-            raise UnicodeEncodeError("tokenizer", character, 0, 1, "no token spells it")
-        joins = [len(self._pieces(lead + character)) == 1 for lead in ("a", "!", "\t", character)]
-        kinds = [_LETTER, _OTHER, _BLANK if character == " " else _SPACE, _NUMBER]
-        self._classes[ord(character)] = kinds[joins.index(True)] if any(joins) else _DIGIT
+    def _class_of(self, character: str) -> int:
+        space = _BLANK if character == " " else _SPACE
+        for lead, kind in (("a", _LETTER), ("!", _OTHER), ("\t", space), (character, _NUMBER)):
+            if len(self._pieces(lead + character)) == 1:
+                return kind
+        return _DIGIT
 
-    def __call__(self, text: bytes) -> NDArray[np.int32]:
-        starts = np.empty(len(text) + 2, np.int32)
-        while (count := _split(text, self._classes, starts)) < 0:
-            for character in set(text.decode()):
-                if self._classes[ord(character)] == _UNSEEN:
-                    self._learn(character)
-        scratch = np.empty(merges.SCRATCH_PER_ID * len(text), np.int64)
-        out = np.empty(len(text) + _IDS_PER_COPY, np.int32)
-        tables = (self._byte_ids, self._merges, self._index, self._memo, self._keys)
-        return out[: _encode(text + _PADDING, starts[:count], *tables, scratch, out)]
+    def _learn(self, points: list[int]) -> None:
+        characters = "".join(map(chr, points))
+        for character in characters:
+            if self._unspelled.intersection(character.encode()):
+                raise UnicodeEncodeError("tokenizer", character, 0, 1, "no token spells it")
+        # Outside ASCII, the characters of a piece are of one class, so one answers for all.
+        wide = bisect_left(points, 128)
+        runs = [(wide + start, wide + end) for _, (start, end) in self._pieces(characters[wide:])]
+        for start, end in [*itertools.pairwise(range(wide + 1)), *runs]:
+            self._classes[points[start:end]] = self._class_of(characters[start])
+
+    def _reserve(self, size: int) -> None:
+        self._starts = np.empty(size + 2, np.int32)
+        self._scratch = np.empty(merges.SCRATCH_PER_ID * size, np.int64)
+        self._out = np.empty(size + _MAX_WORD_IDS + 1, np.int32)
+
+    def __call__(self, text: bytes) -> Ids:
+        if len(text) + 2 > len(self._starts):
+            self._reserve(len(text))
+        while (count := _split(text, self._classes, self._starts)) < 0:
+            self._learn(sorted(set(_unseen(text, self._classes))))
+        buffers = (self._memo, self._lines, self._scratch, self._out)
+        count = _encode(text + simd.PADDING, self._starts[:count], self._merges, *buffers)
+        return self._out[:count].astype(self._id_type)

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from tokenizers import Tokenizer, pre_tokenizers
 
 from stack2_assets.errors import UserError
 from stack2_assets.subsets import sentinels
-from stack2_assets.tokens.bpe import FastBpe
+from stack2_assets.tokens.bpe import FastBpe, Ids
 
 _BPE_OPTIONS = (
     "dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback", "ignore_merges",
@@ -35,11 +34,11 @@ def _is_like_starcoder2(description: dict[str, Any]) -> bool:
     )
 
 
-def _through_library(serialized: str) -> Callable[[bytes], NDArray[np.int32]]:
+def _through_library(serialized: str) -> Callable[[bytes], Ids]:
     tokenizer = Tokenizer.from_str(serialized)
     tokenizer.encode_special_tokens = True  # meaning: as ordinary text
 
-    def encode(text: bytes) -> NDArray[np.int32]:
+    def encode(text: bytes) -> Ids:
         ids = tokenizer.encode(text.decode(), add_special_tokens=False).ids
         if tokenizer.decode(ids).encode() != text:
             raise UserError("tokenizer.source loses or changes text; use a byte-level tokenizer")
@@ -53,15 +52,16 @@ class Encoder:
         description = json.loads(serialized)
         added = description["added_tokens"]
         self._sentinel_ids = {
-            token["content"]: np.array([token["id"]], np.int32) for token in added
+            token["content"]: np.array([token["id"]], np.min_scalar_type(token["id"]))
+            for token in added
         }
-        self._encode_text: Callable[[bytes], NDArray[np.int32]]
+        self._encode_text: Callable[[bytes], Ids]
         if _is_like_starcoder2(description):
             self._encode_text = FastBpe(description["model"], starcoder2_pre_tokenizer())
         else:
             self._encode_text = _through_library(serialized)
 
-    def encode(self, content: bytes, offsets: Sequence[int]) -> tuple[NDArray[np.int32], list[int]]:
+    def encode(self, content: bytes, offsets: Sequence[int]) -> tuple[Ids, list[int]]:
         """The ids, and the position among them of each sentinel."""
         parts, positions, count = [], [], 0
         for text, sentinel in sentinels.split(content, offsets):
@@ -77,7 +77,7 @@ class Encoder:
                 parts.append(self._sentinel_ids[sentinel])
                 positions.append(count)
                 count += 1
-        return np.concatenate(parts), positions
+        return np.concatenate(parts) if positions else parts[0], positions
 
 
 @lru_cache(maxsize=1)

@@ -6,10 +6,14 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from stack2_assets.curation import simd
+
 SCRATCH_PER_ID = 4
+# Above this, keeping the pairs in order is faster than looking through them all.
+_MAX_SHORT_IDS = 47
 # An entry of the table packs the left id, the right id and the rank, each in this many bits.
 _BITS = 21
-_NO_RANK = 2**_BITS - 1
+_NO_RANK = (1 << _BITS) - 1
 _FILTER_BITS = 20
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -17,6 +21,8 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 class Merges(NamedTuple):
     """Most pairs have no merge. `seen`, a bit filter that fits the CPU's cache, tells so."""
 
+    byte_ids: NDArray[np.int32]
+    byte_pair_ranks: NDArray[np.int32]
     seen: NDArray[np.uint8]
     table: NDArray[np.int64]
     result_by_rank: NDArray[np.int32]
@@ -50,25 +56,31 @@ def _fill(merges: Merges, ranked: NDArray[np.int64]) -> None:
         byte, bit = _filter_bit(pair)
         merges.seen[byte] |= bit
         merges.table[_slot(merges.table, pair)] = pair << _BITS | rank
+    for left in range(256):
+        for right in range(256):
+            rank = _rank(merges, merges.byte_ids[left], merges.byte_ids[right])
+            merges.byte_pair_ranks[left, right] = rank
 
 
-def build(ranked: NDArray[np.int64]) -> Merges:
-    """From rows of left id, right id and merged id, in order of rank."""
+def build(byte_ids: NDArray[np.int32], ranked: NDArray[np.int64]) -> Merges:
+    """From each byte's id, and rows of left id, right id and merged id, in order of rank."""
     if max(len(ranked), ranked.max(initial=0)) >= _NO_RANK:
         raise ValueError(f"a vocabulary may have at most {_NO_RANK:,} tokens")
     seen = np.zeros(2**_FILTER_BITS // 8, np.uint8)
     table = np.full(2 << len(ranked).bit_length(), -1, np.int64)
-    merges = Merges(seen, table, ranked[:, 2].astype(np.int32))
+    merges = Merges(
+        byte_ids, np.empty((256, 256), np.int32), seen, table, ranked[:, 2].astype(np.int32)
+    )
     _fill(merges, ranked)
     return merges
 
 
 @njit(forceinline=True)
 def _rank(merges: Merges, left: int, right: int) -> int:
-    pair = np.int64(left) << _BITS | np.int64(right)
+    pair = left << _BITS | right
     byte, bit = _filter_bit(pair)
     if merges.seen[byte] & bit:
-        return merges.table[_slot(merges.table, pair)] & _NO_RANK
+        return int(merges.table[_slot(merges.table, pair)] & _NO_RANK)
     return _NO_RANK
 
 
@@ -80,19 +92,15 @@ def _set_rank(tree: NDArray[np.int64], at: int, rank: int) -> None:
         best, node = min(best, tree[node ^ np.uint64(1)]), node >> np.uint64(1)
 
 
-@njit(cache=True, _nrt=False)
-def apply(merges: Merges, ids: NDArray[np.int32], scratch: NDArray[np.int64]) -> int:
-    """Merge in place, lowest rank and then leftmost first. Gives the new length."""
+@simd.kernel
+def _merge_long(merges: Merges, ids: NDArray[np.int32], scratch: NDArray[np.int64]) -> int:
     size = len(ids)
-    if size < 2:
-        return size
     # A tournament: each node holds the lowest rank below it, and where that pair starts.
     tree = scratch[: 2 * size]
     following, preceding = scratch[2 * size : 3 * size], scratch[3 * size : 4 * size]
     for at in range(size):
         following[at], preceding[at] = at + 1, at - 1
-        rank = _rank(merges, ids[at], ids[at + 1]) if at + 1 < size else _NO_RANK
-        tree[size + at] = rank << 32 | at
+        tree[size + at] = scratch[at]
     for node in range(size - 1, 0, -1):
         tree[node] = min(tree[2 * node], tree[2 * node + 1])
     while tree[1] >> 32 != _NO_RANK:
@@ -111,3 +119,54 @@ def apply(merges: Merges, ids: NDArray[np.int32], scratch: NDArray[np.int64]) ->
         ids[count] = ids[at]
         count += ids[at] >= 0
     return count
+
+
+@njit(forceinline=True)
+def _merge_short(merges: Merges, ids: NDArray[np.int32], pairs: NDArray[np.int64]) -> int:
+    """`alive` has a bit for each id that is left, and one for the end."""
+    size, one = len(ids), np.uint64(1)
+    alive = (one << np.uint64(size + 1)) - one
+    while True:
+        best = pairs[0]
+        for each in range(1, size - 1):
+            best = min(best, pairs[np.uint64(each)])
+        if best >> 32 == _NO_RANK:
+            break
+        at = np.uint64(best & 63)
+        right = at + one + np.uint64(simd.trailing_zeros(alive >> at + one))
+        alive ^= one << right
+        after = right + np.uint64(simd.trailing_zeros(alive >> right))
+        merged = ids[at] = merges.result_by_rank[np.uint64(best >> 32)]
+        pairs[right] = _NO_RANK << 32
+        rank = _rank(merges, merged, ids[after]) if after < size else _NO_RANK
+        pairs[at] = rank << 32 | np.int64(at)
+        if at:
+            before = np.uint64(63 - simd.leading_zeros(alive & (one << at) - one))
+            pairs[before] = _rank(merges, ids[before], merged) << 32 | np.int64(before)
+    count: int = simd.ones(alive) - 1
+    for each in range(count):
+        ids[each] = ids[np.uint64(simd.trailing_zeros(alive))]
+        alive &= alive - one
+    return count
+
+
+@simd.kernel
+def apply(
+    merges: Merges, text: bytes, start: int, ids: NDArray[np.int32], scratch: NDArray[np.int64]
+) -> int:
+    """Merge the `len(ids)` bytes from `start`, lowest rank and then leftmost first, into `ids`.
+
+    Gives the number of ids. One more byte of the text is read.
+    """
+    size = len(ids)
+    if size == 0:
+        return 0
+    # Each pair's rank, with its place in the low bits.
+    for at in range(size):
+        byte, following = text[np.uint64(start + at)], text[np.uint64(start + at + 1)]
+        ids[at] = merges.byte_ids[byte]
+        scratch[at] = np.int64(merges.byte_pair_ranks[byte, following]) << 32 | at
+    scratch[size - 1] = _NO_RANK << 32
+    if size <= _MAX_SHORT_IDS:
+        return _merge_short(merges, ids, scratch)
+    return _merge_long(merges, ids, scratch)

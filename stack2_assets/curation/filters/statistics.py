@@ -8,7 +8,8 @@ import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
-from stack2_assets.curation import unicode
+from stack2_assets.curation import simd, unicode
+from stack2_assets.curation.simd import BLOCK_BYTES, ascii_letters, between, ones
 from stack2_assets.curation.triggers import Triggers
 from stack2_assets.curation.unicode import DIGIT, LETTER, code_point_at
 from stack2_assets.storage.signals import Signal
@@ -28,56 +29,57 @@ _GENERATED_NOTICES = (
     b"this file is generated",
 )
 _FIRST_LINES = re.compile(rb"(?:[^\n]*\n?){5}")
-_IS_BASE64 = np.array([bool(re.match(rb"[a-zA-Z0-9+/\n=]", bytes([b]))) for b in range(256)])
 
 
 @njit(cache=True)
-def _count(text: bytes, classes: NDArray[np.uint8]) -> tuple[int, ...]:
-    """CRLF and CR count as one line feed, so that a file's line endings change no verdict."""
-    chars = breaks = line = longest_line = letters = digits = unassigned = 0
-    run = longest_run = encoded = at = 0
-    while at < len(text):
-        point, at = code_point_at(text, at)
-        if point == 13:
-            if at < len(text) and text[at] == 10:
-                continue
-            point = 10
-        chars += 1
-        if point == 10:
+def _count_characters(text: bytes, classes: NDArray[np.uint8]) -> tuple[int, ...]:
+    chars = breaks = line_start = longest_line = letters = digits = unassigned = 0
+    for block in range(0, len(text) - BLOCK_BYTES, BLOCK_BYTES):
+        starts = ~between(text, block, 0x80, 0xBF)
+        letters += ones(ascii_letters(text, block))
+        digits += ones(between(text, block, 48, 57))
+        line_feeds, wide = between(text, block, 10, 10), between(text, block, 0xC0, 0xFF)
+        while line_feeds:
+            offset, line_feeds = simd.pop_lowest(line_feeds)
+            line_end = chars + ones(starts << np.uint64(63 - offset))
+            longest_line, line_start = max(longest_line, line_end - 1 - line_start), line_end
             breaks += 1
-            longest_line = max(longest_line, line)
-            line = 0
-        else:
-            line += 1
-        letters += classes[point] == LETTER
-        digits += classes[point] == DIGIT
-        unassigned += 0x40000 <= point < 0xE0000
-        if run >= _MIN_BASE64_RUN:
-            encoded += _MIN_BASE64_RUN if run == _MIN_BASE64_RUN else 1
-            longest_run = max(longest_run, run)
-        run = (run + 1) * _IS_BASE64[min(point, 255)]
-    if run >= _MIN_BASE64_RUN:
-        encoded += _MIN_BASE64_RUN if run == _MIN_BASE64_RUN else 1
-        longest_run = max(longest_run, run)
-    lines = breaks + (line > 0)
-    longest_line = max(longest_line, line)
-    return (
-        chars,
-        lines,
-        chars - breaks,
-        longest_line,
-        letters,
-        digits,
-        unassigned,
-        longest_run,
-        encoded,
-    )
+        while wide:
+            offset, wide = simd.pop_lowest(wide)
+            point, _ = code_point_at(text, block + offset)
+            letters += classes[point] == LETTER
+            digits += classes[point] == DIGIT
+            unassigned += 0x40000 <= point < 0xE0000
+        chars += ones(starts)
+    chars -= -len(text) % BLOCK_BYTES  # the padding in the last block
+    lines, longest_line = breaks + (chars > line_start), max(longest_line, chars - line_start)
+    return chars, lines, chars - breaks, longest_line, letters, digits, unassigned
+
+
+@njit(cache=True)
+def _base64_runs(text: bytes) -> tuple[int, int]:
+    """The longest run and the sum of all. One that counts cannot lie strictly inside a block."""
+    run = longest = total = 0
+    for block in range(0, len(text) - BLOCK_BYTES + 1, BLOCK_BYTES):
+        inside = ascii_letters(text, block) | between(text, block, 47, 57)  # / and the digits
+        inside |= between(text, block, 10, 10) | between(text, block, 43, 43)
+        outside = ~(inside | between(text, block, 61, 61))
+        run += simd.trailing_zeros(outside)
+        if outside:
+            if run >= _MIN_BASE64_RUN:
+                longest, total = max(longest, run), total + run
+            run = simd.leading_zeros(outside)
+    return longest, total
 
 
 def measure(text: bytes) -> tuple[object, ...]:
-    chars, lines, line_chars, longest_line, letters, digits, unassigned, longest_run, encoded = (
-        _count(text, unicode.classes())
+    """CRLF and CR count as one line feed, so that a file's line endings change no verdict."""
+    unified = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    padded = unified + simd.PADDING
+    chars, lines, line_chars, longest_line, letters, digits, unassigned = _count_characters(
+        padded, unicode.classes()
     )
+    longest_run, encoded = _base64_runs(padded)
     for _, number in _ESCAPE_TRIGGERS.scan(text):
         decoded = text.decode().replace("\r\n", "\n")
         runs = [len(run) for run in _ESCAPE_PATTERNS[number].findall(decoded)]
