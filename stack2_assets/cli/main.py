@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import NoReturn
 
 from stack2_assets.errors import UserError
@@ -108,11 +109,19 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return arguments
 
 
+def _module(command: str) -> ModuleType:
+    try:
+        return importlib.import_module(f"stack2_assets.cli.{command.replace('-', '_')}")
+    except ModuleNotFoundError as error:  # as on a node that was installed only to train
+        raise UserError(
+            f"`stack2 {command}` needs {error.name}; run `pip install .` in the stack2 checkout"
+        ) from error
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parse(argv)
-    module = importlib.import_module(f"stack2_assets.cli.{arguments.command.replace('-', '_')}")
     try:
-        module.execute(arguments)
+        _module(arguments.command).execute(arguments)
         sys.stdout.flush()
     except UserError as error:
         print(f"stack2: {' '.join(str(error).split())}", file=sys.stderr)

@@ -181,13 +181,16 @@ def test_a_mistake_is_one_line(arguments, message, tokenized):
     assert message in tokenized.refusal(*arguments.split())
 
 
-def test_without_shards_or_torch(stack, trained, monkeypatch):
+def test_missing_shards_or_packages_are_named(stack, trained, monkeypatch):
     assert "is no workspace" in stack.refusal("train")
     Workspace(stack.root).create()
     assert "--until tokens" in stack.refusal("train")
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.delitem(sys.modules, "stack2_training.export", raising=False)
     assert "[train]" in trained.refusal("export")
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    monkeypatch.delitem(sys.modules, "stack2_assets.cli.sql", raising=False)
+    assert "needs duckdb" in trained.refusal("sql", "select 1")
 
 
 def test_the_node_group_repeats_the_projects_bounds():
