@@ -1,4 +1,4 @@
-"""Checks near-deduplication against exact all-pairs Jaccard, and times it on its worst inputs."""
+"""Checks near-deduplication against exact all-pairs Jaccard, and against datasketch."""
 
 import argparse
 import tempfile
@@ -8,19 +8,13 @@ import numpy as np
 import polars as pl
 from datasketch import MinHash  # type: ignore[import-untyped]
 
-from benchmarks import corpus, jaccard
+from benchmarks import jaccard
 from benchmarks.ours import stack2
-from benchmarks.processes import OURS, run
 from benchmarks.side import THRESHOLD
 from stack2_assets.curation.dedup import exact, minhash
 from stack2_assets.storage import ledger, tables
 from stack2_assets.storage.blobs import BlobStore
 from stack2_assets.storage.workspace import Workspace
-
-_WORDS_PER_FILE = 600
-# How many words of each file are its own. The rest is the same in all files.
-_OWN_WORDS = {"near-identical": 10, "boilerplate": 150}
-_FILE_COUNTS = (5_000, 50_000)
 
 
 def _compared(workspace: Workspace) -> pl.DataFrame:
@@ -63,37 +57,15 @@ def report_signatures(texts: pl.Series) -> None:
     print(f"signatures equal datasketch's for {equal:,} of {total:,} files", flush=True)
 
 
-def report_scaling(scratch: Path) -> None:
-    for shape, own in _OWN_WORDS.items():
-        shared = " ".join(f"shared{word}" for word in range(_WORDS_PER_FILE - own))
-        for count in _FILE_COUNTS:
-            texts = [
-                " ".join([shared, *(f"file{file}_{word}" for word in range(own))])
-                for file in range(count)
-            ]
-            source = scratch / f"{shape}-{count}.parquet"
-            table = pl.DataFrame({"blob": map(str, range(count)), "content": texts})
-            corpus.write_table(table, source)
-            result = run(OURS, "near_dedup", source, Path(), source.with_suffix(""))
-            print(
-                f"{count:,} {shape} files: {len(result.answer):,} removed, "
-                f"{result.process_seconds:.1f} s, {result.peak_megabytes:,} MB",
-                flush=True,
-            )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.dedup", description=__doc__)
-    parser.add_argument("corpus", type=Path, nargs="?", help="without it, time the worst inputs")
-    source = parser.parse_args().corpus
+    parser.add_argument("corpus", type=Path, help="a folder that holds git repositories")
+    options = ["--until=curated", "--workers=1", "--set=licenses.policy=any"]
     with tempfile.TemporaryDirectory() as scratch:
-        if source is None:
-            return report_scaling(Path(scratch))
-        options = ["--until=curated", "--workers=1", "--set=licenses.policy=any"]
-        stack2("run", source, "--out", scratch, *options)
+        stack2("run", parser.parse_args().corpus, "--out", scratch, *options)
         records = _compared(Workspace(Path(scratch)))
     report_removals(records)
-    return report_signatures(records["text"])
+    report_signatures(records["text"])
 
 
 if __name__ == "__main__":

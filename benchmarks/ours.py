@@ -121,7 +121,7 @@ def tokenizing(task: Task) -> list[int]:
     from stack2_assets.tokens import encoder
 
     encode = encoder.load(task.tokenizer).encode
-    encode(b"loads the kernel", [])
+    encode("loads the kernels, for ASCII and for é".encode(), [])
     checksums = []
     for batch in _batches(task.source):
         texts = batch["content"].to_list()

@@ -6,6 +6,8 @@ This is the only place that holds unredacted text.
 import os
 import uuid
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,13 +49,16 @@ class BlobStore:
 
     def add(self, blobs: Iterable[Blob]) -> None:
         self._folder.mkdir(mode=0o700, exist_ok=True)
-        pack, rows = uuid.uuid4().hex, []
+        pack, rows, offset = uuid.uuid4().hex, [], 0
         compress = zstandard.ZstdCompressor(level=1).compress
-        with publishing(self._folder / f"{pack}.pack") as scratch, scratch.open("wb") as file:
+        with (
+            publishing(self._folder / f"{pack}.pack") as scratch,
+            scratch.open("wb", 2**20) as file,
+        ):
             for blob, text, encoding, problem in blobs:
-                offset = file.tell()
                 length = file.write(compress(text))
                 rows.append((blob, encoding, problem, len(text), pack, offset, length))
+                offset += length
         if rows:
             index = pl.DataFrame(rows, INDEX, orient="row")
             tables.write_parquet(self._folder / f"{pack}.parquet", index)
@@ -67,14 +72,20 @@ class BlobStore:
         return located.join(index, on="blob", how="left", maintain_order="left").collect()
 
     def read(self, pack: str, offset: int, length: int) -> bytes:
-        descriptor = os.open(f"{self._folder}/{pack}.pack", os.O_RDONLY)
-        try:
-            return _decompress(os.pread(descriptor, length, offset))
-        finally:
-            os.close(descriptor)
+        [text] = self._read_all([(pack, offset, length)])
+        return text
 
     def texts(self, located: pl.DataFrame) -> Iterator[bytes]:
-        return (self.read(*address) for address in located.select(ADDRESS).iter_rows())
+        return self._read_all(located.select(ADDRESS).iter_rows())
+
+    def _read_all(self, addresses: Iterable[tuple[str, int, int]]) -> Iterator[bytes]:
+        for pack, run in groupby(addresses, itemgetter(0)):
+            descriptor = os.open(f"{self._folder}/{pack}.pack", os.O_RDONLY)
+            try:
+                for _, offset, length in run:
+                    yield _decompress(os.pread(descriptor, length, offset))
+            finally:
+                os.close(descriptor)
 
 
 _decompress = zstandard.ZstdDecompressor().decompress

@@ -1,13 +1,12 @@
 """A fast encoder for tokenizers built like StarCoder2's: single digits, GPT-2's split, byte BPE.
 
 Code repeats its words, so each distinct one is merged once and then looked up. The ids equal the
-`tokenizers` library's, which is also asked for the class of every character on first sight.
+`tokenizers` library's, which is also asked for the class of each character on first sight.
 The kernels avoid branches that depend on the text, since word ends are too irregular to predict.
 """
 
 import itertools
 import sys
-from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from numpy.typing import NDArray
 from tokenizers.pre_tokenizers import ByteLevel, PreTokenizer
 
 from stack2_assets.curation import simd
-from stack2_assets.curation.simd import BLOCK_BYTES, HALF_BYTES
+from stack2_assets.curation.simd import BLOCK_BYTES, HALF_BYTES, between
 from stack2_assets.curation.unicode import code_point_at
 from stack2_assets.tokens import merges
 from stack2_assets.tokens.merges import Merges
@@ -28,6 +27,8 @@ Ids = NDArray[Any]
 # `_BLANK` is U+0020. A `_DIGIT` joins nothing, so it also stands for either end of the text.
 _DIGIT, _LETTER, _NUMBER, _OTHER, _SPACE, _BLANK, _UNSEEN = range(7)
 _ODD = uint64(0x9E3779B97F4A7C15)
+_INNER_BITS = uint64(2**63 - 2)
+_STARTS_PER_BRANCH = 12
 _WORDS_PER_ROUND = 256
 
 # The memo has one line of the CPU's cache for each hash, and a newer word takes an older one's.
@@ -53,23 +54,49 @@ _STARTS_WORD = np.array(
 )
 
 
-@njit(cache=True)
+@njit(forceinline=True)
+def _ascii_starts(text: bytes, block: int) -> uint64:
+    """`_starts_word` for a block of ASCII at once. Its first and last bytes are only neighbours."""
+    one, blank = uint64(1), between(text, block, 32, 32)
+    letter, digit = simd.ascii_letters(text, block), between(text, block, 48, 57)
+    space = blank | between(text, block, 9, 13)
+    other = ~(letter | digit | space)
+    starts = digit | digit << one | space & (~space << one | (letter | other) >> one)
+    starts |= letter & ~((letter | blank) << one) | other & ~((other | blank) << one)
+    return uint64(starts & _INNER_BITS)
+
+
+@simd.kernel
 def _split(text: bytes, classes: NDArray[np.uint8], starts: NDArray[np.int32]) -> int:
     """Write each word's start, then the end. Gives how many, or -1 if a class is not known."""
     # A verdict waits for the next character, so an empty word comes first.
     count = last_three = uint64(0)
     previous = at = highest = 0
-    while at < len(text):
-        point, following = code_point_at(text, at)
-        kind = classes[uint64(point)]
-        highest = max(highest, kind)
-        last_three = (last_three << uint64(3) | uint64(kind)) & uint64(511)
-        starts[count] = previous
-        count += _STARTS_WORD[last_three]
-        previous, at = at, following
+    size = len(text) - BLOCK_BYTES
+    while at < size:
+        block, stop = at - 2, at + BLOCK_BYTES - 2
+        if block >= 0 and stop <= size and not between(text, block, 0x80, 0xFF):
+            bits, slot = _ascii_starts(text, block), count
+            count += uint64(simd.ones(bits))
+            while bits:
+                for _ in range(_STARTS_PER_BRANCH):
+                    offset, bits = simd.pop_lowest(bits)
+                    starts[slot] = block + offset
+                    slot += uint64(1)
+            last_three = uint64(classes[text[stop - 2]] << 3 | classes[text[stop - 1]])
+            previous, at = stop - 1, stop
+            continue
+        while at < min(stop, size):
+            point, following = code_point_at(text, at)
+            kind = classes[uint64(point)]
+            highest = max(highest, kind)
+            last_three = (last_three << uint64(3) | uint64(kind)) & uint64(511)
+            starts[count] = previous
+            count += _STARTS_WORD[last_three]
+            previous, at = at, following
     starts[count] = previous
     count += _STARTS_WORD[last_three << uint64(3) & uint64(511)]
-    starts[count] = len(text)
+    starts[count] = size
     return -1 if highest == _UNSEEN else int(np.int64(count)) + 1
 
 
@@ -101,7 +128,7 @@ def _locate(
     for word in range(len(starts) - 1):
         end = starts[word + 1]
         mask = simd.first_bytes(end - start)
-        if simd.eight_bytes(text, start) & mask == ord("'"):
+        if simd.eight_bytes(text, start) & mask == ord("'") and end == start + 1:
             end = starts[word + 1] = _contraction_end(text, end)
             mask = simd.first_bytes(end - start)
         first = simd.eight_bytes(text, start) & mask
@@ -115,17 +142,21 @@ def _locate(
 @simd.kernel
 def _encode(
     text: bytes,
+    classes: NDArray[np.uint8],
+    tables: tuple[Any, ...],
     starts: NDArray[np.int32],
-    model: Merges,
     memo: NDArray[np.uint8],
     lines: NDArray[uint64],
     scratch: NDArray[np.int64],
     out: NDArray[np.int32],
 ) -> int:
-    """Write the ids and give their number. Reads and writes run a little past the ends."""
-    count = 0
-    for first in range(0, len(starts), len(lines)):
-        bounds = starts[first : first + len(lines) + 1]
+    """Write the ids and give their number, or -1 if the class of a character is not known."""
+    written = _split(text, classes, starts)
+    if written < 0:
+        return -1
+    model, count = Merges(*tables), 0
+    for first in range(0, written, len(lines)):
+        bounds = starts[first : min(first + len(lines) + 1, written)]
         _locate(text, bounds, memo, lines)
         for word in range(len(bounds) - 1):
             start, line = bounds[word], lines[word]
@@ -156,11 +187,14 @@ class FastBpe:
         pairs = (pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"])
         ranked = np.array([(vocab[a], vocab[b], vocab[a + b]) for a, b in pairs], np.int64)
         byte_ids = np.array([vocab.get(symbol, -1) for symbol in byte_symbols()], np.int32)
-        self._merges = merges.build(byte_ids, ranked.reshape(-1, 3))
+        # Numba tells the types in a plain tuple faster than those in a named one.
+        self._merges = tuple(merges.build(byte_ids, ranked.reshape(-1, 3)))
         self._id_type = np.min_scalar_type(max(vocab.values()))
         self._unspelled = set(np.flatnonzero(byte_ids < 0).tolist())
         self._pieces = pre_tokenizer.pre_tokenize_str
         self._classes = np.full(sys.maxunicode + 1, _UNSEEN, np.uint8)
+        self._classes[:128] = [self._class_of(chr(point)) for point in range(128)]
+        self._unspelled_ascii = [byte for byte in sorted(self._unspelled) if byte < 128]
         memo = np.zeros((2**_MEMO_BITS + 1) * BLOCK_BYTES, np.uint8)
         self._memo = memo[-memo.ctypes.data % BLOCK_BYTES :]
         self._lines = np.empty(_WORDS_PER_ROUND, uint64)
@@ -173,27 +207,31 @@ class FastBpe:
                 return kind
         return _DIGIT
 
-    def _learn(self, points: list[int]) -> None:
-        characters = "".join(map(chr, points))
+    def _refuse(self, characters: str) -> None:
         for character in characters:
             if self._unspelled.intersection(character.encode()):
                 raise UnicodeEncodeError("tokenizer", character, 0, 1, "no token spells it")
+
+    def _learn(self, points: list[int]) -> None:
+        characters = "".join(map(chr, points))
+        self._refuse(characters)
         # Outside ASCII, the characters of a piece are of one class, so one answers for all.
-        wide = bisect_left(points, 128)
-        runs = [(wide + start, wide + end) for _, (start, end) in self._pieces(characters[wide:])]
-        for start, end in [*itertools.pairwise(range(wide + 1)), *runs]:
+        for _, (start, end) in self._pieces(characters):
             self._classes[points[start:end]] = self._class_of(characters[start])
 
     def _reserve(self, size: int) -> None:
-        self._starts = np.empty(size + 2, np.int32)
+        """`size` includes the text's padding, which leaves room for writes past the ends."""
+        self._starts = np.empty(size, np.int32)
         self._scratch = np.empty(merges.SCRATCH_PER_ID * size, np.int64)
-        self._out = np.empty(size + _MAX_WORD_IDS + 1, np.int32)
+        self._out = np.empty(size, np.int32)
 
     def __call__(self, text: bytes) -> Ids:
-        if len(text) + 2 > len(self._starts):
-            self._reserve(len(text))
-        while (count := _split(text, self._classes, self._starts)) < 0:
+        if self._unspelled_ascii:
+            self._refuse("".join(chr(byte) for byte in self._unspelled_ascii if byte in text))
+        padded = text + simd.PADDING
+        if len(padded) > len(self._out):
+            self._reserve(len(padded))
+        buffers = (self._starts, self._memo, self._lines, self._scratch, self._out)
+        while (count := _encode(padded, self._classes, self._merges, *buffers)) < 0:
             self._learn(sorted(set(_unseen(text, self._classes))))
-        buffers = (self._memo, self._lines, self._scratch, self._out)
-        count = _encode(text + simd.PADDING, self._starts[:count], self._merges, *buffers)
         return self._out[:count].astype(self._id_type)

@@ -150,7 +150,7 @@ def _merge_short(merges: Merges, ids: NDArray[np.int32], pairs: NDArray[np.int64
     return count
 
 
-@simd.kernel
+@njit(forceinline=True)
 def apply(
     merges: Merges, text: bytes, start: int, ids: NDArray[np.int32], scratch: NDArray[np.int64]
 ) -> int:

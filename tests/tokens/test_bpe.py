@@ -60,6 +60,14 @@ def test_ids_equal_the_librarys_on_awkward_unicode(check, seed):
         check(text)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_ids_equal_the_librarys_on_long_stretches_of_ascii(check, seed):
+    pick = random.Random(seed)
+    pieces = [*map(chr, range(128)), *filter(str.isascii, PIECES[:-1] * 4), "é"]
+    for length in range(200):
+        check("".join(pick.choices(pieces, k=length)))
+
+
 def test_words_that_differ_in_one_byte_are_told_apart(check):
     for size in range(1, 42):
         check("\n".join("a" * at + "b" + "a" * (size - at - 1) for at in [*range(size)] * 2))
@@ -72,16 +80,17 @@ def test_very_long_words(check, unit):
         check(f"{unit * repeats}\n{unit * repeats}")
 
 
-def test_ids_stay_the_same_after_the_memo_has_filled():
+def test_ids_stay_the_same_after_other_words_have_taken_over_the_memo():
     library, pick = trained(), random.Random(0)
     encode, text = fast(library), "".join(awkward_texts(0, 50))
     letters = bytes(b"abcdefghijklmnop"[byte % 16] for byte in range(256))
     for _ in range(3):
         assert encode(text.encode()).tolist() == library.encode(text).ids
-        encode(b" ".join(pick.randbytes(500).translate(letters) for _ in range(10_000)))
+        encode(b" ".join(pick.randbytes(6).translate(letters) for _ in range(300_000)))
 
 
-def test_a_character_that_no_token_spells_is_refused():
+@pytest.mark.parametrize("character", ["b", "é"])
+def test_a_character_that_no_token_spells_is_refused(character):
     encode = FastBpe({"vocab": {"a": 0}, "merges": []}, starcoder2_pre_tokenizer())
     with pytest.raises(UnicodeEncodeError):
-        encode(b"ab")
+        encode(("a" * 100 + character + "a" * 100).encode())

@@ -64,12 +64,20 @@ def sketch(signatures: NDArray[np.uint32], threshold: float) -> Sketches:
     return Sketches(_band_keys(signatures, rows_per_band(threshold)), signatures.astype(np.uint8))
 
 
+@njit(cache=True)
 def _buckets(bands: NDArray[np.uint32]) -> NDArray[np.int32]:
     """For each band and text, the first text with the same key."""
     buckets = np.empty(bands.shape[::-1], np.int32)
-    for band, keys in enumerate(bands.T):
-        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        buckets[band] = first[inverse]
+    slots = 2 * len(bands) + 1
+    for band in range(len(buckets)):
+        keys, firsts = bands[:, band].copy(), np.full(slots, -1, np.int32)
+        for text, key in enumerate(keys):
+            slot = key * slots >> 32  # keys are hashes already
+            while firsts[slot] >= 0 and keys[firsts[slot]] != key:
+                slot = (slot + 1) % slots
+            if firsts[slot] < 0:
+                firsts[slot] = text
+            buckets[band, text] = firsts[slot]
     return buckets
 
 
