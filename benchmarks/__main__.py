@@ -52,6 +52,8 @@ def measure(job: Job, source: Path, tokenizer: Path, scratch: Path) -> None:
     print(f"\n{job.name}: target {job.target}x, {verdict}")
     for label, mine, theirs in timings:
         print(f"  {label}: ours {mine:.2f} s, peer {theirs:.2f} s, {theirs / mine:.1f}x")
+    if job.whole_process and ours.work_seconds:
+        print(f"  of ours, the step itself: {ours.work_seconds:.2f} s")
     print(f"  largest process: ours {ours.peak_megabytes:,} MB, peer {peer.peak_megabytes:,} MB")
     print(f"  {job.compare(source, ours.answer, peer.answer)}", flush=True)
 

@@ -6,11 +6,8 @@ from pathlib import Path
 import enry
 import polars as pl
 
-from benchmarks.side import File, text_files
+from benchmarks.side import ROWS_PER_GROUP, File, text_files
 from stack2_assets.curation.licenses.scopes import IS_LICENSE_LIKE
-
-# Jobs read one group at a time.
-ROWS_PER_GROUP = 1_000
 
 
 def write_table(rows: pl.DataFrame, path: Path) -> None:

@@ -10,15 +10,16 @@ from typing import Any
 
 import polars as pl
 
-from benchmarks.side import THRESHOLD, Task, serve
+from benchmarks.side import ROWS_PER_GROUP, THRESHOLD, Task, serve
 
-_ROWS_PER_BATCH = 1_000
 _NO_VERDICT = {name: pl.lit(None, pl.String) for name in ("stage", "reason", "detail")}
 
 
 def _batches(source: Path) -> Iterator[pl.DataFrame]:
     rows = pl.scan_parquet(source).with_columns(pl.col("content").cast(pl.Binary))
-    return iter(rows.collect_batches(chunk_size=_ROWS_PER_BATCH))
+    # `collect_batches` would read ahead on another thread, while the clock is running.
+    for start in range(0, rows.select(pl.len()).collect().item(), ROWS_PER_GROUP):
+        yield rows.slice(start, ROWS_PER_GROUP).collect()
 
 
 def stack2(*arguments: object) -> Any:
@@ -49,8 +50,8 @@ def near_dedup(task: Task) -> list[list[int]]:
     from stack2_assets.storage.signals import Signals
 
     blobs = BlobStore(task.out / "private")
-    for batch in _batches(task.source):
-        blobs.add(Blob(*row) for row in batch.select("blob", "content").iter_rows())
+    batches = (batch.select("blob", "content") for batch in _batches(task.source))
+    blobs.add(Blob(*row) for batch in batches for row in batch.iter_rows())
     executor = Executor(1, Progress(disable=True))
     signals = Signals(task.out / "cache", blobs, executor, Config().shard_bytes)
     records = pl.read_parquet(task.source, columns=["blob"]).with_columns(
@@ -61,7 +62,8 @@ def near_dedup(task: Task) -> list[list[int]]:
         **dict.fromkeys(["vendored", "stars", "forks", "committed_at"], 0),
         **_NO_VERDICT,
     )
-    removed = near.drop_duplicates(signals, records, THRESHOLD).drop_nulls("stage")
+    with task.timed():
+        removed = near.drop_duplicates(signals, records, THRESHOLD).drop_nulls("stage")
     kept = pl.scan_parquet(task.source).filter(~pl.col("blob").is_in(removed["blob"].implode()))
     kept.sink_parquet(task.out / "kept.parquet", compression_level=1)
     return [[int(row), int(kept)] for row, kept in removed["record_id", "duplicate_of"].iter_rows()]

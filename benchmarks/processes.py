@@ -41,8 +41,8 @@ OURS = Side("benchmarks.ours")
 class Run(NamedTuple):
     process_seconds: float
     work_seconds: float
+    peak_megabytes: int
     answer: Any
-    peak_megabytes: int = 0
 
 
 def run(side: Side, job: str, source: Path, tokenizer: Path, out: Path) -> Run:

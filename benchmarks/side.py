@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 MAX_FILE_BYTES = 2**20
 THRESHOLD = 0.7
+# Jobs read one group of a Parquet file at a time.
+ROWS_PER_GROUP = 1_000
 
 
 @dataclass

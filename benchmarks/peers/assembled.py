@@ -21,7 +21,7 @@ from datatrove.pipeline.writers import JsonlWriter
 from datatrove.utils.word_tokenizers import WordTokenizer
 
 from benchmarks.peers import paper_rules
-from benchmarks.side import File, Task, serve, text_files
+from benchmarks.side import ROWS_PER_GROUP, File, Task, serve, text_files
 from stack2_assets.curation import lists
 
 _LICENSE_LIKE = re.compile(
@@ -38,7 +38,7 @@ class _Words(WordTokenizer):  # type: ignore[misc]
 
 
 def _batches(source: Path) -> Iterator[list[Document]]:
-    for batch in pq.ParquetFile(source).iter_batches(1_000):
+    for batch in pq.ParquetFile(source).iter_batches(ROWS_PER_GROUP):
         yield [Document(row.pop("content"), row["path"], metadata=row) for row in batch.to_pylist()]
 
 
