@@ -81,7 +81,7 @@ def test_a_cancel_stops_every_rank_after_a_checkpoint(launcher, tokenized):
     with endless_run(tokenized, launcher) as (process, folder):
         ranks = processes_of(tokenized)
         process.send_signal(signal.SIGINT)  # To this process alone, as the UI does it.
-        process.communicate()
+        assert process.wait() == 130, process.stderr.read()
     assert_all_end(ranks)
     [saved] = tokenized.sql("from checkpoints")
     assert [saved["checkpoint"]] == [str(path) for path in list_checkpoints(folder)]
