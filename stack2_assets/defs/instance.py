@@ -14,6 +14,14 @@ telemetry:
 nux:
   enabled: false
 """
+# Capturing would send a terminal's progress bars through a file and four helper processes.
+# Runs that the UI launches open the instance by themselves, and do capture.
+_NO_CAPTURE = {
+    "compute_logs": {
+        "module": "dagster._core.storage.noop_compute_log_manager",
+        "class": "NoOpComputeLogManager",
+    }
+}
 
 
 def open_instance(workspace: Workspace) -> dg.DagsterInstance:
@@ -22,6 +30,6 @@ def open_instance(workspace: Workspace) -> dg.DagsterInstance:
     settings = workspace.dagster_home / "dagster.yaml"
     if not settings.exists():
         publish(settings, _SETTINGS)
-    instance = dg.DagsterInstance.from_config(str(workspace.dagster_home))
+    instance = dg.DagsterInstance.local_temp(str(workspace.dagster_home), overrides=_NO_CAPTURE)
     partitions.register(instance)
     return instance

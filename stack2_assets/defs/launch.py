@@ -14,6 +14,9 @@ def materialize(runtime: Runtime, until: str) -> dg.ExecuteInProcessResult:
     job = build_definitions(resource).resolve_job_def(f"until_{until}")
     quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
     with open_instance(runtime.workspace) as instance:
-        result = job.execute_in_process(quiet, instance=instance, partition_key=OTHER_PARTITION)
+        try:
+            result = job.execute_in_process(quiet, instance=instance, partition_key=OTHER_PARTITION)
+        except dg.DagsterExecutionInterruptedError as signal:
+            raise KeyboardInterrupt from signal
     runtime.workspace.sweep()
     return result

@@ -8,7 +8,6 @@ from typing import Any
 
 import dagster as dg
 import polars as pl
-from dagster._core.storage.local_compute_log_manager import LocalComputeLogManager
 
 from stack2_assets.storage.runtime import Runtime
 from stack2_assets.storage.workspace import Entry
@@ -44,13 +43,11 @@ def partition(runtime: Runtime, name: str, entry: Entry, schema: pl.Schema) -> d
 
 def serve_previews(instance: dg.DagsterInstance, runtime: Runtime) -> None:
     """The web server hands out the files in its log folder, so mirror the previews there."""
-    logs, workspace = instance.compute_log_manager, runtime.workspace
-    if isinstance(logs, LocalComputeLogManager):
-        mirror = Path(logs.get_captured_local_path(["previews", "any"], "txt")).parent
-        shutil.rmtree(mirror, ignore_errors=True)
-        mirror.mkdir(parents=True)
-        for preview in filter(Path.exists, workspace.table_files("preview")):
-            shutil.copy(preview, mirror)
+    mirror = Path(instance.storage_directory()) / "previews"
+    shutil.rmtree(mirror, ignore_errors=True)
+    mirror.mkdir(parents=True)
+    for preview in filter(Path.exists, runtime.workspace.table_files("preview")):
+        shutil.copy(preview, mirror)
 
 
 def loss_curve(steps: Sequence[StepRecord]) -> dg.MetadataValue[str]:

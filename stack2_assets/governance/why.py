@@ -52,7 +52,7 @@ def receipts(workspace: Workspace, repo: str, path: str | None = None) -> list[d
             shards[place.pop("record_id")].append(place | {"prefix": str(root / place["prefix"])})
     for model in workspace.group("model").values():
         trained = tables.scan([root / file for file in model.files["trained_ranges"]])
-        for record in trained.filter(is_wanted, split="train").collect()["record_id"]:
+        for record in trained.filter(is_wanted, split="train").collect()["record_id"].unique():
             checkpoints[record].append(str(root / model.summary["checkpoint"]))
     survivors = ledger.select(
         duplicate_of="record_id", duplicate_repo="repo", duplicate_path="path"

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from typing import TypeVar
 
 from rich.progress import Progress
@@ -49,7 +49,10 @@ class Executor:
         if not self._isolated and (self.workers == 1 or len(shards) == 1):
             results = map(function, shards)
         else:
-            results = self._started().map(function, shards)  # type: ignore[assignment]
+            # Not the pool's own map: it cancels futures on an error, and Python 3.11 then hangs
+            # at exit once the workers are killed.
+            futures = [self._started().submit(function, shard) for shard in shards]
+            results = map(Future.result, futures)
         return list(self._progress.track(results, total=len(shards), description=description))
 
     def _started(self) -> ProcessPoolExecutor:
@@ -64,5 +67,5 @@ class Executor:
             # Workers hold nothing to save, and a polite exit spends seconds freeing memory.
             for process in list(self._pool._processes.values()):
                 process.kill()
-            self._pool.shutdown(cancel_futures=True)
+            self._pool.shutdown()
             self._pool = None
