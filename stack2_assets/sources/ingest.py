@@ -9,7 +9,16 @@ from pathlib import Path
 import polars as pl
 
 from stack2_assets.errors import UserError
-from stack2_assets.sources import archive_cache, discovery, labels, listing, names, remotes, texts
+from stack2_assets.sources import (
+    archive_cache,
+    discovery,
+    labels,
+    listing,
+    names,
+    popularity,
+    remotes,
+    texts,
+)
 from stack2_assets.sources.datasets import Dataset
 from stack2_assets.sources.heritage_contents import HeritageContents
 from stack2_assets.sources.heritage_graph import Graph
@@ -26,10 +35,13 @@ _TROUBLE = {"unreadable": "files left for the next run", "malformed_record": "ma
 
 
 def ingest(
-    runtime: Runtime, opted_out: list[str], drop_opted_out: Callable[[pl.DataFrame], pl.DataFrame]
+    runtime: Runtime,
+    opted_out: list[str],
+    drop_opted_out: Callable[[pl.DataFrame, list[str]], pl.DataFrame],
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The repositories and their files. What has opted out is listed, but its text is not read."""
-    plan, withdrawn = make(runtime.config.sources), set(opted_out)
+    plan = make(runtime.config.sources)
+    withdrawn = {*opted_out, *popularity.other_names(runtime, plan.events, opted_out)}
     with _scratch(runtime) as scratch:
         found = _local(runtime, plan, scratch)
         found += remotes.repositories(
@@ -44,7 +56,7 @@ def ingest(
         files = _screen(frames)
         repositories, files = listing.split(files)
         files = labels.attach(runtime, plan, files.sort("shard_key", "record_id"))
-        files = texts.store(runtime, drop_opted_out(files), sources, in_one_pass)
+        files = texts.store(runtime, drop_opted_out(files, sorted(withdrawn)), sources, in_one_pass)
     for reason, outcome in _TROUBLE.items():
         if details := files.filter(pl.col("reason") == reason)["detail"].to_list():
             warn(f"{outcome}: {len(details):,}, such as: {min(map(str, details))}")

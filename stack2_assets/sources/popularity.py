@@ -1,4 +1,4 @@
-"""Stars, forks and licence labels, counted from GitHub's events."""
+"""What GitHub's events say of repositories: stars, forks, licence labels and other names."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -54,10 +54,31 @@ def _digest(cache: Path, path: Path) -> Path:
     return cached(cache, path, [path], VERSION, build)
 
 
+def _seen(runtime: Runtime, paths: Sequence[Path]) -> pl.LazyFrame:
+    digest = partial(_digest, runtime.workspace.cache / "events")
+    return tables.scan(runtime.executor.map("Reading GitHub events", digest, paths))
+
+
+def other_names(runtime: Runtime, paths: Sequence[Path], listed: list[str]) -> list[str]:
+    """What the listed repositories were called before or after a rename, by their ids."""
+    if not (paths and listed):
+        return []
+    named = _seen(runtime, paths).drop_nulls(["name", "repo_id"])
+    is_listed = pl.col("name").is_in(listed) | pl.col("name").str.extract("^([^/]*)").is_in(listed)
+    ids = named.filter(is_listed).select("repo_id").unique()
+    candidates = named.join(ids, on="repo_id", how="semi").select("name").unique()
+    # A name that another repository has taken over since is no longer theirs.
+    holders = (
+        named.join(candidates, on="name", how="semi")
+        .group_by("name")
+        .agg(pl.col("repo_id").sort_by("created_at", "id").last())
+    )
+    return sorted(holders.join(ids, on="repo_id", how="semi").collect()["name"])
+
+
 def count(runtime: Runtime, paths: Sequence[Path], names: pl.Series) -> pl.DataFrame:
     """Labels for those of the lower-case `names` that the events know."""
-    digest = partial(_digest, runtime.workspace.cache / "events")
-    seen = tables.scan(runtime.executor.map("Reading GitHub events", digest, paths))
+    seen = _seen(runtime, paths)
     damaged = seen.select("damage").drop_nulls().collect().to_series().to_list()
     _report(runtime, paths, seen.select(pl.count("id")).collect().item(), damaged)
     # Any event of ours ties its name to an id. Stars under a former name count towards that id.

@@ -26,9 +26,7 @@ def _repositories_inputs(runtime: Runtime) -> object:
 
 def _ingest(runtime: Runtime) -> Entry:
     listed = opt_out.read(runtime.workspace)
-    repositories, files = ingest.ingest(
-        runtime, listed, lambda files: opt_out.drop_listed(files, listed)
-    )
+    repositories, files = ingest.ingest(runtime, listed, opt_out.drop_listed)
     files = runtime.signals.attach(language.LANGUAGE, files, "ingest")
     stored = runtime.store(repositories=repositories, ingested_files=files)
     return Entry(files=stored, summary={"repositories": repositories.height, **_counts(files)})

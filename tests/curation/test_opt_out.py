@@ -1,3 +1,5 @@
+import json
+
 from tests.support import PERMISSIVE, code, repository, write
 
 THEIRS = {"a.py": code("a"), "b.py": code("b"), "c.py": code("c")}
@@ -35,3 +37,18 @@ def test_a_list_typed_by_hand_is_understood_and_keeps_its_comments(stack):
         "",
         "https://github.com/Second/Tool.git # May",
     ]
+
+
+def test_an_opt_out_follows_a_repository_through_renames(stack):
+    history = [("gone/first", 1), ("old/name", 1), ("new/name", 1), ("gone/first", 2)]
+    events = [
+        {"id": day, "type": "PushEvent", "created_at": f"2020-01-0{day}T00:00:00Z"}
+        | {"repo": {"name": name, "id": number}}
+        for day, (name, number) in enumerate(history, 1)
+    ]
+    write(".", {"events.json": json.dumps(events)})
+    for name in ("new/name", "gone/first"):
+        repository(f"in/{name}", {"a.py": code(name)})
+    stack("opt-out", "add", "old")
+    stack.run("in", settings={"sources.github_events": "events.json"})
+    assert stack.verdicts() == {"new/name/a.py": "opted_out", "gone/first/a.py": "kept"}

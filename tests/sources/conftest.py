@@ -64,6 +64,6 @@ def ingested(stack):
             settings.assign(f"sources.{key}={value}")
         workspace = Workspace(stack.root)
         with workspace.locked(0), open_runtime(workspace, settings.config(), 1) as runtime:
-            return Ingested(*ingest(runtime, [], lambda files: files))
+            return Ingested(*ingest(runtime, [], lambda files, _: files))
 
     return run
