@@ -32,6 +32,10 @@ ARTISTIC_NOTICE = (
     "This program is free software, you can redistribute it and/or modify it under the terms of "
     "the Artistic License version\n2.0."
 )
+REWORDED_GPL_NOTICE = ARTISTIC_NOTICE.replace("Artistic", "GNU Public")
+FOOTER = """This work is licensed under a <a href="/terms">
+Creative Commons Attribution-NoDerivatives 4.0 International License</a>."""
+PAGE_LINK = '<a rel="license" href="http://creativecommons.org/licenses/by-nd/4.0/">Terms</a>'
 PROPRIETARY = "This software is proprietary and confidential. All rights reserved.\n"
 PROSE = "".join(f"Step {n}: run the tool again and read what it prints.\n" for n in range(300))
 REFUSED = "non_permissive"
@@ -67,7 +71,11 @@ CASES = {
     "short-header": ({"LICENSE": MIT}, "# Licensed under the GNU GPL v3\n", REFUSED),
     "pasted-below": ({"LICENSE": MIT}, code("above", 30) + GPL_NOTICE, REFUSED),
     "permissive-header": ({}, comment(MIT), "permissive"),
-    "wrapped-version": ({}, comment(ARTISTIC_NOTICE), "permissive"),
+    "like-the-gpl": ({"LICENSE": MIT}, comment(ARTISTIC_NOTICE), "permissive"),
+    "reworded-gpl": ({"LICENSE": MIT}, comment(REWORDED_GPL_NOTICE), REFUSED),
+    "year-and-name": ({"LICENSE": MIT}, "# 2017, The Authors, GPLv3\n", REFUSED),
+    "page-link": ({"LICENSE": MIT}, code("page", 30) + comment(PAGE_LINK), REFUSED),
+    "footer": ({"LICENSE": MIT}, code("footer", 30) + comment(FOOTER), REFUSED),
     "mention": ({"LICENSE": MIT}, "# Unlike readline, which is GPL, this is tiny.\n", "permissive"),
     "list-of-ids": ({"LICENSE": MIT}, 'KNOWN = ["GPL-3.0-only", "AGPL-3.0"]\n', "permissive"),
     "tag-in-string": ({"LICENSE": MIT}, f"EXAMPLE = {tag('GPL-2.0-only')!r}\n", "permissive"),

@@ -22,6 +22,7 @@ _RESTRICTIVE = [
 _GRANTING = [
     r"spdx.licen[cs]e|licen[cs]ed under|under the terms of|public licen[cs]e|hereby granted",
     r"redistribution and use|you can redistribute|permission to use|(released|distributed) under",
+    r"rel=.licen[cs]e",
 ]
 _LEGAL = [
     r"licen[cs]|lizenz|\bmit\b|\bbsd|apache[- ,]*(v|2|1|lic|soft)|apache\.org/lic|\bisc\b|\bcc0",

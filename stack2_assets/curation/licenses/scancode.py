@@ -8,14 +8,20 @@ from typing import Any
 
 import polars as pl
 
-from stack2_assets.curation.licenses import passages
+from stack2_assets.curation.licenses import passages, policy
 from stack2_assets.storage.signals import MeasurementError, Signal
 
 MAX_SCAN_BYTES = 2**20
 # ScanCode's categories that bind even someone who owns the rest of the repository.
 _THIRD_PARTY_CATEGORIES = {"Copyleft", "Copyleft Limited", "Source-available", "Non-Commercial"}
 _MIN_NOTICE_WORDS = 20
-_COPYRIGHT_MARK = re.compile(r"copyright|\(c\)|©", re.IGNORECASE)
+# The last is a copyright line without the word: "# 2017, A. Name, GPLv3".
+_COPYRIGHT_MARK = re.compile(r"copyright|\(c\)|©|^[^\w\"']*(19|20)\d\d(-\d{4})?[, ]", re.IGNORECASE)
+_CLAIM = re.compile(
+    r"(?<![\"'`])\bthis (work|file|document|page|code|script|module) is "
+    r"(licen[cs]ed|released|distributed) under|<(a|link) rel=.licen[cs]e. href=",
+    re.IGNORECASE,
+)
 _SPDX_COMMENT = re.compile(r"[^\w\"'`]*(rem |dnl )?spdx", re.IGNORECASE)
 
 
@@ -71,10 +77,27 @@ def _in_license_file(text: str) -> list[dict[str, object]]:
     ]
 
 
+def _named_matches(text: str, approximate: bool) -> Any:
+    """Short notices differ only in the licence's name, so a fuzzy match can give the wrong one."""
+    matches = _matches(text, approximate)
+    doubtful = [m for m in matches if m.coverage() < 100 and m.rule.length < 2 * _MIN_NOTICE_WORDS]
+    exact = _matches(text, approximate=False) if doubtful and approximate else []
+    for match in doubtful:
+        named = [each.rule.license_expression for each in exact if each.qspan in match.qregion()]
+        if named and all(_is_permissive(expression) for expression in named):
+            matches.remove(match)
+    return matches
+
+
+def _is_permissive(expression: str) -> bool:
+    known = _load().db.get(expression)
+    return bool(known and known.spdx_license_key in policy.PERMISSIVE_IDS)
+
+
 def _in_source_file(text: str, approximate: bool) -> list[dict[str, object]]:
     """Only what puts the file under a licence, as opposed to mentioning one."""
     lines, findings = text.splitlines(), []
-    for match in _matches(text, approximate):
+    for match in _named_matches(text, approximate):
         rule, line = match.rule, lines[match.start_line - 1]
         if re.search("unknown|see-license", rule.license_expression) or rule.is_license_clue:
             continue  # "see LICENSE" leaves the matter to the licence files
@@ -83,12 +106,13 @@ def _in_source_file(text: str, approximate: bool) -> list[dict[str, object]]:
         is_tag = "spdx" in line.lower()
         if is_tag and not (_SPDX_COMMENT.match(line) or _COPYRIGHT_MARK.search(line)):
             continue  # a string or a sentence about tags
-        if rule.is_license_reference:
+        is_claim = bool(_CLAIM.search(" ".join(lines[: match.end_line][-3:])))
+        if rule.is_license_reference and not is_claim:
             other_words = len(re.findall(r"\w+", line)) - match.len()
             stands_alone = other_words <= 2 and not re.search("[\"'`=]", line)
             if not (stands_alone or _COPYRIGHT_MARK.search(line)):
                 continue
-        anywhere = is_tag or match.len() >= _MIN_NOTICE_WORDS
+        anywhere = is_tag or is_claim or match.len() >= _MIN_NOTICE_WORDS
         findings.append(_finding(rule.license_expression, [match], anywhere))
     return findings
 
@@ -119,7 +143,7 @@ _FINDING = pl.Struct(
 )
 SCAN = Signal(
     "licenses",
-    (1, version("scancode-toolkit")),
+    (3, version("scancode-toolkit")),
     _scan,
     {"findings": pl.List(_FINDING)},
     arguments=("role", "digest", "thorough"),
