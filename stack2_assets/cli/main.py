@@ -46,7 +46,7 @@ def _parser() -> argparse.ArgumentParser:
 
     run = command("run", "bring the workspace up to date and print the funnel", answers=True)
     run.add_argument(
-        "paths", nargs="*", metavar="PATH", help="add a repository, or a folder of them"
+        "paths", nargs="*", metavar="PATH", help="add a repository, folder, URL or archive"
     )
     run.add_argument(
         "--remove", action="append", default=[], metavar="PATH", help="remove a source"
