@@ -16,7 +16,7 @@ from stack2_assets.storage.workspace import Entry
 from stack2_assets.subsets import fim, source_code
 from stack2_assets.subsets.sentinels import END_OF_TEXT, Segments
 
-_VERSION = 1
+_VERSION = 2
 # Holding out a repository larger than this share of the corpus would cost too much training data.
 _MAX_HELD_OUT_SHARE = 0.1
 _MIN_VALIDATION_BYTES = 100_000
@@ -34,8 +34,6 @@ def _inputs(runtime: Runtime) -> object:
 
 def held_out(sizes: dict[str, int], share: float, seed: int) -> set[str]:
     """The repositories for validation. A small corpus gets some even where chance picks none."""
-    if share == 0 or len(sizes) < 2:
-        return set()
     total = sum(sizes.values())
     luck = {name: draw(seed, "validation", name) for name in sizes}
     eligible = sorted(
@@ -47,7 +45,7 @@ def held_out(sizes: dict[str, int], share: float, seed: int) -> set[str]:
             break
         chosen.add(name)
         size += sizes[name]
-    return chosen or {min(sizes, key=lambda name: (sizes[name], name))}
+    return chosen
 
 
 @dataclass(frozen=True)

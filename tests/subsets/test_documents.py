@@ -65,5 +65,6 @@ def test_the_validation_split():
     chosen = held_out(many, 0.01, seed=0)
     assert 30 < len(chosen) < 70
     assert chosen <= held_out(many | {"new": 10_000}, 0.01, seed=0)
-    assert held_out({"large": 900, "small": 500}, 0.01, seed=0) == {"small"}
+    assert held_out({"large": 900, "small": 50}, 0.01, seed=0) == {"small"}
+    assert held_out({"large": 900, "middling": 500}, 0.01, seed=0) == set()
     assert held_out({"only": 900}, 0.01, seed=0) == held_out(many, 0, seed=0) == set()
