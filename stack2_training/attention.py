@@ -15,6 +15,8 @@ from torch.nn.functional import scaled_dot_product_attention
 _HAS_FLASH_ATTN = find_spec("flash_attn_2_cuda") is not None
 # Without the "math" kernel, torch fails loudly where it would have built the score matrix.
 _FUSED = [SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
+# cuDNN is not known to take heads with a stride of zero.
+_BROADCASTING = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
 
 
 class CoreAttention(torch.nn.Module):
@@ -62,12 +64,18 @@ def windowed_attention(query: Tensor, key: Tensor, value: Tensor, window: int | 
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None) -> Tensor:
+    shape, kernels = query.shape, _FUSED
     if query.is_cuda and (mask is not None or query.dtype == torch.float32):
-        # The CUDA kernel that takes masks and fp32 does not take grouped heads.
-        group = query.size(1) // key.size(1)
-        key, value = key.repeat_interleave(group, dim=1), value.repeat_interleave(group, dim=1)
+        # The CUDA kernel that takes masks and fp32 does not take grouped heads. Each group becomes
+        # a batch row whose heads are views of one key and value: autograd would keep any copies.
+        query = query.reshape(shape[0] * key.size(1), -1, *shape[2:])
+        key, value = (
+            shared.flatten(0, 1)[:, None].expand(-1, query.size(1), -1, -1)
+            for shared in (key, value)
+        )
+        kernels = _BROADCASTING
     grouped = key.size(1) != query.size(1)
-    with sdpa_kernel(_FUSED):
+    with sdpa_kernel(kernels):
         return scaled_dot_product_attention(
             query, key, value, attn_mask=mask, is_causal=mask is None, enable_gqa=grouped
-        )
+        ).reshape(shape)

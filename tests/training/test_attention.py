@@ -4,6 +4,12 @@ import torch
 from stack2_training.attention import windowed_attention
 
 
+@pytest.fixture(params=["cpu", "cuda"], autouse=True)
+def branch(request, monkeypatch):
+    """The CPU's kernel runs either way, on the tensors that each device would be given."""
+    monkeypatch.setattr(torch.Tensor, "is_cuda", request.param == "cuda")
+
+
 @pytest.mark.parametrize(
     ("length", "window"), [(9, None), (8, 8), (9, 8), (37, 8), (64, 16), (50, 13), (5, 1)]
 )
@@ -23,17 +29,24 @@ def test_outputs_and_gradients_match_the_definition(length, window):
     )
 
 
-def test_memory_for_the_backward_pass_is_linear_in_the_length():
-    def saved_bytes(length):
-        storages = {}
+def saved_share(length, heads, kv_heads):
+    """What autograd keeps, as a share of the inputs and the output."""
+    storages = {}
 
-        def note(tensor):
-            storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-            return tensor
+    def note(tensor):
+        storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
 
-        query = torch.randn(1, 2, length, 8, requires_grad=True)
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
-            windowed_attention(query, query, query, 64)
-        return sum(storages.values())
+    # Laid out as Megatron's are, with the sequence first.
+    inputs = [
+        torch.randn(length, 2, count, 16, requires_grad=True).permute(1, 2, 0, 3)
+        for count in (heads, kv_heads, kv_heads)
+    ]
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        output = windowed_attention(*inputs, 64)
+    return sum(storages.values()) / sum(tensor.nbytes for tensor in (*inputs, output))
 
-    assert 3 < saved_bytes(2048) / saved_bytes(512) < 4.2
+
+@pytest.mark.parametrize("length", [64, 256, 2048])
+def test_the_backward_pass_keeps_no_scores_and_no_copies_of_keys(length):
+    assert 1 <= saved_share(length, heads=24, kv_heads=2) < 1.1
