@@ -1,7 +1,9 @@
 """Checkpoint folders and their lineage. The tensors inside are Megatron's; this needs no torch."""
 
+import contextlib
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +17,7 @@ from stack2_training.shards import ShardManifest
 
 INFO_FILE = "checkpoint.json"
 TOKENIZER_FILE = "tokenizer.json"
-BASE_MODEL_FOLDER = "base-model"  # The card and licence of a continued model.
+BASE_MODEL_FOLDER = "base-model"  # The card, licence and token settings of a continued model.
 
 
 class DataSpan(BaseModel):
@@ -45,12 +47,17 @@ class CheckpointInfo(BaseModel):
     def step(self) -> int:
         return self.steps[-1].step if self.steps else 0
 
+    @property
+    def training_prefixes(self) -> set[str]:
+        """Every shard that the weights were given, in this run or in one that it follows."""
+        return {prefix for span in self.lineage for prefix in span.manifest.training_prefixes}
+
     @classmethod
     def read(cls, checkpoint: Path) -> Self:
         try:
             return cls.model_validate_json((checkpoint / INFO_FILE).read_bytes())
         except (OSError, ValidationError) as error:
-            raise TrainingError(f"Cannot read {checkpoint / INFO_FILE}.") from error
+            raise damaged(checkpoint, f"its {INFO_FILE} is missing or damaged") from error
 
 
 def list_checkpoints(run_folder: Path) -> list[Path]:
@@ -65,6 +72,28 @@ def find_checkpoint(folder: Path) -> Path:
     if not (checkpoints := list_checkpoints(folder)):
         raise TrainingError(f"{folder} holds no checkpoint.")
     return checkpoints[-1]
+
+
+def latest_checkpoints(runs_folder: Path) -> Iterator[tuple[Path, CheckpointInfo]]:
+    """Of each run, finished or not, the latest that can be read."""
+    for run_folder in sorted(runs_folder.glob("*")):
+        for checkpoint in reversed(list_checkpoints(run_folder)):
+            with contextlib.suppress(TrainingError):
+                yield checkpoint, CheckpointInfo.read(checkpoint)
+                break
+
+
+def last_good(run_folder: Path) -> str:
+    saved = list_checkpoints(run_folder)
+    return f"The last good checkpoint is {saved[-1]}" if saved else "Nothing was saved"
+
+
+def damaged(checkpoint: Path, reason: str) -> TrainingError:
+    earlier = sorted(path for path in checkpoint.parent.glob("step-*") if path < checkpoint)
+    then = f"to fall back on {earlier[-1].name}" if earlier else "and train again"
+    return TrainingError(
+        f"Cannot read the checkpoint {checkpoint} ({reason}): restore it, or move it away {then}."
+    )
 
 
 def staging_folder(run_folder: Path) -> Path:

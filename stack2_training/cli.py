@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from stack2_training.arguments import add_generate_arguments, add_train_arguments
 from stack2_training.config import TrainingConfig, TrainingError, TrainingStopped
-from stack2_training.job import check_tokenizer
+from stack2_training.job import check_tokenizer, prepare_job
 from stack2_training.plan import plan_run
 from stack2_training.runs import StepRecord
 from stack2_training.shards import ShardManifest
@@ -31,8 +31,10 @@ def run_train(
     base_run: Path | None,
 ) -> None:
     if args.dry_run:
-        shards = ShardManifest.read(manifest)
-        plan = plan_run(fit_to_torchrun(config), shards, args.stage)
+        config, shards = fit_to_torchrun(config), ShardManifest.read(manifest)
+        plan = plan_run(config, shards, args.stage, run_folder)
+        if config.resume_from and args.stage == "base":
+            prepare_job(config, manifest, run_folder, fetch_weights=False)
         check_tokenizer(config, manifest.parent / shards.tokenizer)
         print(plan.model_dump_json() if args.json else plan.describe())
         return

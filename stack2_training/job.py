@@ -16,8 +16,14 @@ from stack2_training.checkpoints import (
 )
 from stack2_training.config import TrainingConfig, TrainingError
 from stack2_training.presets import Stage
-from stack2_training.pretrained import LICENSE_FILES, find_pretrained, read_tokenizer
+from stack2_training.pretrained import (
+    LICENSE_FILES,
+    TOKEN_SETTINGS_FILES,
+    find_pretrained,
+    read_tokenizer,
+)
 from stack2_training.recipe import Recipe, make_recipe
+from stack2_training.resuming import with_resumed_defaults
 from stack2_training.runs import check_trainable, read_result, run_id
 from stack2_training.shards import ShardManifest, digest
 
@@ -49,17 +55,20 @@ def prepare_job(
     run_folder: Path,
     stage: Stage = "base",
     base_run: Path | None = None,
+    *,
+    fetch_weights: bool = True,
 ) -> Job:
     manifest, shard_folder = ShardManifest.read(manifest_path), manifest_path.parent
-    check_trainable(config, manifest, stage)
-    recipe = make_recipe(config, manifest, stage)
+    sized = with_resumed_defaults(config, run_folder)
+    check_trainable(sized, manifest, stage)
+    recipe = make_recipe(sized, manifest, stage)
     files = {TOKENIZER_FILE: shard_folder / manifest.tokenizer}
     _check_files(manifest, shard_folder)
     check_tokenizer(config, files[TOKENIZER_FILE])
     pretrained = None
     if config.init_from:
-        pretrained = find_pretrained(config.init_from, weights=True).folder
-        for pattern in ("README.md", *LICENSE_FILES):
+        pretrained = find_pretrained(config.init_from, weights=fetch_weights).folder
+        for pattern in ("README.md", *LICENSE_FILES, *TOKEN_SETTINGS_FILES):
             found = (path for path in pretrained.glob(pattern) if path.is_file())
             files |= {f"{BASE_MODEL_FOLDER}/{path.name}": path for path in found}
     span = DataSpan(

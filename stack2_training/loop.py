@@ -108,8 +108,7 @@ class _Loop:
 
     def _check_finite(self, step: int, *values: float) -> None:
         if not all(map(math.isfinite, values)):
-            saved = checkpoints.list_checkpoints(self.job.run_folder)
-            kept = f"The last good checkpoint is {saved[-1]}" if saved else "Nothing was saved"
+            kept = checkpoints.last_good(self.job.run_folder)
             raise TrainingError(f"The loss or its gradient is not finite at step {step}. {kept}.")
 
     def _stop_requested(self) -> bool:

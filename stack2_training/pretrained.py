@@ -23,6 +23,7 @@ _SIZES = {
 }
 _FIXED = {"model_type": "starcoder2", "hidden_act": "gelu_pytorch_tanh", "use_bias": True}
 LICENSE_FILES = ("LICEN[CS]E*", "NOTICE*", "USE_POLICY*")
+TOKEN_SETTINGS_FILES = ("special_tokens_map.json", "tokenizer_config.json")  # The later one wins.
 
 
 @dataclass(frozen=True)

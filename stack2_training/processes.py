@@ -132,6 +132,11 @@ def _relay(
                 process.join()
                 if process.exitcode and signals:
                     raise TrainingStopped("Stopped before the next step.") from None
+                if process.exitcode == -signal.SIGKILL:
+                    raise TrainingError(
+                        "A rank was killed, most likely for lack of memory. "
+                        "Run again to resume from the last checkpoint."
+                    ) from None
                 if process.exitcode:
                     raise RuntimeError(f"A rank exited with code {process.exitcode}.") from None
                 continue

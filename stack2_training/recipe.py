@@ -115,18 +115,19 @@ def _preset_stage(
         config.steps or preset.base.steps,
         config.learning_rate or preset.base.learning_rate,
     )
-    window = preset.base.sequence_length
+    window = base.sequence_length
     if stage == "base":
         return Context(base.sequence_length, window, preset.rope_base), base
     # What the user changed in the base stage carries over in proportion.
     long = preset.long_context
+    stretch = long.sequence_length // preset.base.sequence_length
     schedule = Schedule(
-        long.sequence_length,
-        max(1, base.batch_size * base.sequence_length // long.sequence_length),
+        base.sequence_length * stretch,
+        max(1, base.batch_size // stretch),
         config.long_context_steps or max(1, long.steps * base.steps // preset.base.steps),
         long.learning_rate * (base.learning_rate / preset.base.learning_rate),
     )
-    return Context(long.sequence_length, window, preset.long_rope_base), schedule
+    return Context(schedule.sequence_length, window, preset.long_rope_base), schedule
 
 
 def _continued_schedule(config: TrainingConfig, context: Context, tokens: float) -> Schedule:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from stack2_training.config import TrainingConfig
+from stack2_training.config import TrainingConfig, TrainingError
 from stack2_training.layout import check_layout
 from stack2_training.presets import Stage
 from stack2_training.recipe import check_corpus_size, make_recipe
@@ -59,12 +59,23 @@ def check_trainable(config: TrainingConfig, manifest: ShardManifest, stage: Stag
     recipe = make_recipe(config, manifest, stage)
     check_layout(config, recipe)
     check_corpus_size(config, recipe, manifest)
+    if stage == "base" and config.last_stage == "long_context":
+        try:
+            check_trainable(config, manifest, "long_context")
+        except TrainingError as error:
+            raise TrainingError(
+                "The long-context stage would be refused (training.long_context=false leaves it "
+                f"out). {error}"
+            ) from error
 
 
 def read_result(run_folder: Path) -> RunResult | None:
-    """None unless the run has finished."""
-    path = run_folder / RESULT_FILE
-    return RunResult.model_validate_json(path.read_bytes()) if path.exists() else None
+    """None unless the run has finished, and has not fallen back on an earlier checkpoint since."""
+    if not (path := run_folder / RESULT_FILE).exists():
+        return None
+    result = RunResult.model_validate_json(path.read_bytes())
+    last = run_folder / result.checkpoint
+    return result if last.exists() or not any(last.parent.glob("step-*")) else None
 
 
 def mark_latest(run_folder: Path) -> None:

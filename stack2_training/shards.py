@@ -55,6 +55,10 @@ class ShardManifest(BaseModel):
     def fingerprint(self) -> str:
         return digest(self.model_dump_json())
 
+    @property
+    def training_prefixes(self) -> set[str]:
+        return {shard.prefix for shard in self.shards if shard.split == "train"}
+
     def tokens_by_subset(self, split: Split) -> dict[str, int]:
         """Subsets that have any tokens in the split, by name."""
         tokens: Counter[str] = Counter()

@@ -10,11 +10,12 @@ import psutil
 import torch
 from filelock import FileLock, Timeout
 
+from stack2_training.checkpoint_io import check_whole, writing
 from stack2_training.checkpoints import CheckpointInfo, find_checkpoint, staging_folder
 from stack2_training.config import TrainingConfig, TrainingError
 from stack2_training.job import Job, prepare_job
 from stack2_training.metrics import OnStep
-from stack2_training.plan import plan_run
+from stack2_training.plan import gib_per_gpu
 from stack2_training.presets import Stage
 from stack2_training.processes import run_ranks
 from stack2_training.runs import RESULT_FILE, RunResult
@@ -45,17 +46,21 @@ def train(
         )
     with _claim(run_folder) if is_first_rank() else contextlib.nullcontext():
         job = prepare_job(config, manifest_path, run_folder, stage, base_run)
+        if checkpoint := job.resumed or job.earlier_stage:
+            check_whole(checkpoint)
         if job.start.step < job.recipe.schedule.steps:
             _check_memory(job)
             run_ranks(functools.partial(_run_rank, job), config.world_size, on_step)
-        return _finish(job) if is_first_rank() else None
+        with writing(run_folder):
+            return _finish(job) if is_first_rank() else None
 
 
 def _run_rank(job: Job, device: torch.device, on_step: OnStep) -> None:
     from stack2_training.loop import run_rank  # Seconds of imports that only a rank needs.
 
     try:
-        run_rank(job, device, on_step)
+        with writing(job.run_folder):
+            run_rank(job, device, on_step)
     except torch.OutOfMemoryError as error:
         raise TrainingError(
             "A GPU ran out of memory: set training.recompute, or split the model over more GPUs."
@@ -66,7 +71,7 @@ def _check_memory(job: Job) -> None:
     """Without a GPU there is no error to catch: the kernel would kill some process or other."""
     if torch.cuda.is_available():
         return
-    needed = plan_run(job.config, job.manifest, job.recipe.stage).memory_gib_per_gpu
+    needed = gib_per_gpu(job.config, job.recipe)
     if needed > (present := psutil.virtual_memory().total / 2**30):
         raise TrainingError(
             f"There is no GPU, and this model needs over {needed:,.0f} GiB a process "
@@ -84,7 +89,10 @@ def _claim(run_folder: Path) -> Iterator[None]:
     except OSError as error:
         raise TrainingError(f"Cannot write to {run_folder}: {error.strerror}.") from error
     with held:
-        yield
+        try:
+            yield
+        finally:  # After a failed save, this gives a full disk some room back.
+            shutil.rmtree(staging_folder(run_folder), ignore_errors=True)
 
 
 def _finish(job: Job) -> RunResult:
@@ -98,7 +106,6 @@ def _finish(job: Job) -> RunResult:
         tokens=info.recipe.tokens,
         steps=info.steps,
     )
-    shutil.rmtree(staging_folder(job.run_folder), ignore_errors=True)
     partial = job.run_folder / f"{RESULT_FILE}.partial"
     partial.write_text(result.model_dump_json(), encoding="utf-8")
     partial.replace(job.run_folder / RESULT_FILE)

@@ -1,7 +1,6 @@
 """One rank's share of the model and optimizer, and the steps they take together with the rest."""
 
 import contextlib
-import queue
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ import torch
 from megatron.core import dist_checkpointing, parallel_state, tensor_parallel
 from megatron.core.dist_checkpointing.dict_utils import nested_values
 from megatron.core.dist_checkpointing.mapping import ShardedTensor
-from megatron.core.dist_checkpointing.strategies import filesystem_async
 from megatron.core.distributed import (
     DistributedDataParallel,
     DistributedDataParallelConfig,
@@ -22,7 +20,7 @@ from megatron.core.pipeline_parallel import get_forward_backward_func
 from megatron.core.utils import local_multi_tensor_scale
 from torch import Tensor
 
-from stack2_training import cpu_shim
+from stack2_training import checkpoint_io, checkpoint_writer, cpu_shim
 from stack2_training.config import TrainingConfig
 from stack2_training.data import Batch, micro_batch_iterator
 from stack2_training.layout import micro_batch_size, micro_batches
@@ -138,9 +136,7 @@ class Trainer:
         self.optimizer.reload_model_params()
 
     def save(self, folder: Path) -> None:
-        # Megatron would start a manager process for this queue, which only asynchronous saves
-        # need. A SIGTERM to the process group kills it, just when the checkpoint matters most.
-        filesystem_async._results_queue = queue.Queue()
+        checkpoint_writer.install()
         model = self._model_state()
         state = {"model": model, "optimizer": self._optimizer_state(model, loading=False)}
         # Only the first copy of the model holds the gathered optimizer state.
@@ -169,7 +165,8 @@ class Trainer:
         self.scheduler.step(step)
 
     def _load(self, state: dict[str, Any], folder: Path) -> Any:
-        loaded = dist_checkpointing.load(state, str(folder))
+        with checkpoint_io.reading(folder):
+            loaded = dist_checkpointing.load(state, str(folder))
         for index, chunk in enumerate(self.chunks):
             chunk.load_state_dict(loaded["model"][index])
         return loaded

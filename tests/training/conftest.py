@@ -62,7 +62,7 @@ def released(request, tmp_path_factory, corpus):
 @pytest.fixture(scope="session")
 def tokenized_once(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tokenized")
-    sources = [write(folder / f"r{n}", {"main.py": code(n, 20)}) for n in range(8)]
+    sources = [write(folder / f"r{n}", {"main.py": code(n, 20)}) for n in range(12)]
     small = {"training.steps": 6, "training.batch_size": 2, "training.sequence_length": 32}
     held_out = {"tokenizer.vocab_size": 400, "documents.validation_share": 0.3}
     stack = Stack(folder / "workspace")

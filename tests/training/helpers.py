@@ -76,7 +76,7 @@ def write_corpus(folder, tokenizer, shards, dtype=np.uint16):
 
 
 def settings(**changes):
-    """Twenty small steps on sequences longer than the tiny model's window of 128."""
+    """Twenty small steps of the tiny model."""
     common = {"steps": 20, "batch_size": 4, "sequence_length": 160, "precision": "fp32"}
     return TrainingConfig(**(common | {"learning_rate": 1e-3} | changes))
 

@@ -25,7 +25,7 @@ def test_train_then_export(corpus, tmp_path, capsys):
 def test_dry_run_needs_no_torch_and_writes_nothing(corpus, tmp_path):
     code = "import sys; sys.modules['torch'] = None; from stack2_training.cli import main; main()"
     command = [sys.executable, "-c", code, "train", corpus, tmp_path / "run", "--dry-run"]
-    command += ["--set=preset=7b", "--set=tensor_parallel=4"]
+    command += ["--set=preset=7b", "--set=tensor_parallel=4", "--set=steps=1000000"]
     plan = json.loads(subprocess.check_output([*command, "--json"]))
     assert (plan["world_size"], plan["tokens"]) == (4, 10**6 * 864 * 4096)
     assert sum(subset["share"] for subset in plan["subsets"].values()) == pytest.approx(1)
@@ -45,6 +45,8 @@ def test_dry_run_needs_no_torch_and_writes_nothing(corpus, tmp_path):
         ("train CORPUS run --set tensor_parallel=3", "must divide"),
         ("train CORPUS run --set data_parallel=2 --set nodes=2", "torchrun"),
         ("train CORPUS run --set resume_from=absent", "holds no checkpoint"),
+        ("train CORPUS run --set resume_from=absent --dry-run", "holds no checkpoint"),
+        ("train CORPUS run --set preset=3b --dry-run", "would repeat this corpus"),
         ("train CORPUS run --stage long_context", "finished base run"),
         ("export . model", "holds no checkpoint"),
         ("generate . x", "config.json"),

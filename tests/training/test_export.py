@@ -69,12 +69,12 @@ def test_long_context_stage_continues_the_base(reference_run, corpus, tmp_path):
     with pytest.raises(TrainingError, match="finished base run"):
         train(config, corpus, tmp_path / "long", stage="long_context", base_run=tmp_path)
     result = train(config, corpus, tmp_path / "long", stage="long_context", base_run=reference_run)
-    assert (result.stage, result.tokens) == ("long_context", 2 * 512)
+    assert (result.stage, result.tokens) == ("long_context", 2 * 640)
 
     base = export(reference_run, tmp_path / "base")
     exported = export(tmp_path / "long", tmp_path / "model")
     stored = json.loads((exported / "config.json").read_text())
-    assert (stored["max_position_embeddings"], stored["sliding_window"]) == (512, 128)
+    assert (stored["max_position_embeddings"], stored["sliding_window"]) == (640, 160)
     assert (load_model(base).config.rope_parameters["rope_theta"], stored["rope_theta"]) == (
         1e5,
         1e6,
@@ -94,6 +94,22 @@ def test_exported_tokenizer_gives_the_training_ids(reference_run, tokenizer, tmp
     assert loaded(text).input_ids == tokenizer.encode(text).ids
     assert loaded.decode(loaded(text).input_ids) == text
     assert loaded.eos_token_id == 0
+
+
+@pytest.mark.parametrize("released", ["tied"], indirect=True)
+def test_a_continued_model_keeps_its_special_tokens(released, corpus, tmp_path):
+    base = shutil.copytree(released, tmp_path / "base")
+    roles = {"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "<fim_middle>"}
+    roles |= dict.fromkeys(("bos_token", "eos_token"), "<|endoftext|>")
+    more = {"unk_token": {"content": "<KEY>"}, "additional_special_tokens": ["<file_sep>"]}
+    (base / "tokenizer_config.json").write_text(json.dumps(roles))
+    (base / "special_tokens_map.json").write_text(json.dumps(more))
+    train(TrainingConfig(init_from=str(base), steps=1), corpus, tmp_path / "run")
+    exported = export(tmp_path / "run", tmp_path / "model")
+    before, after = map(AutoTokenizer.from_pretrained, (base, exported))
+    assert (after.pad_token, after.unk_token) == ("<fim_middle>", "<KEY>")
+    assert set(after.all_special_tokens) == set(before.all_special_tokens) > {"<file_sep>"}
+    assert after.model_max_length == 64
 
 
 def test_export_replaces_only_its_own_files(reference_run, tmp_path):

@@ -122,6 +122,7 @@ def test_run_id_follows_recipe_and_data_but_not_layout():
         ({"pipeline_parallel": 2, "pipeline_chunks": 2}, "pipeline_chunks is 4"),
         ({"pipeline_chunks": 2}, "needs a pipeline_parallel"),
         ({"data_parallel": 3}, "the 640 sequences"),
+        ({"data_parallel": 64}, "long-context stage .* the 160 sequences"),
         ({"data_parallel": 160, "micro_batch_size": 3}, "the 4 sequences"),
         ({"data_parallel": 8, "nodes": 3}, "the 8 processes"),
         ({"tensor_parallel": 2, "sequence_length": 33}, "the 33 tokens"),
@@ -151,6 +152,31 @@ def test_a_continued_model_gets_one_gentle_pass(tokens, released, corpus):
     assert tokens <= recipe.tokens < tokens + recipe.tokens_per_step
     assert recipe.schedule.learning_rate == 2e-5
     assert (recipe.context.rope_base, recipe.context.window) == (777.5, 10)
+
+
+@pytest.mark.parametrize(("preset", "length"), [("tiny", 1024), ("tiny", 32), ("3b", 2048)])
+def test_the_window_and_the_long_context_follow_the_base_length(preset, length):
+    config = TrainingConfig(preset=preset, sequence_length=length)
+    base, long = (make_recipe(config, THE_STACK, stage) for stage in ("base", "long_context"))
+    assert base.context.window == long.context.window == length
+    assert long.context.positions == long.schedule.sequence_length == 4 * length
+
+
+def test_the_plan_says_what_does_not_fit_and_what_a_resume_needs():
+    def plan(**settings):
+        return plan_run(TrainingConfig(**settings), THE_STACK)
+
+    assert "base stage does not fit" in plan(preset="15b").describe()
+    [warning] = plan(preset="15b", tensor_parallel=4).warnings
+    assert "long_context stage does not fit" in warning
+    assert plan(preset="15b", tensor_parallel=4, recompute=True).warnings == []
+    split = plan(preset="3b", tensor_parallel=2, data_parallel=64, long_context=False)
+    assert split.host_gib_to_resume == pytest.approx(12 * PARAMETERS["3b"] / 2 / 2**30, rel=1e-3)
+
+
+def test_the_plans_columns_stay_apart():
+    plan = plan_run(TrainingConfig(preset="3b", steps=10**6), planned_manifest(source_code=1000))
+    assert plan.describe().split()[-4:] == ["source_code", "1,000", "100.0%", "2,621,440,000.00"]
 
 
 def test_planned_memory_answers_to_the_layout():

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -14,6 +15,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from stack2_training.checkpoints import CheckpointInfo, find_checkpoint, list_checkpoints
 from stack2_training.config import TrainingConfig, TrainingError, TrainingStopped
 from stack2_training.export import export
+from stack2_training.plan import plan_run
+from stack2_training.resuming import left_behind
 from stack2_training.runs import read_result
 from stack2_training.shards import ShardManifest
 from stack2_training.train import train
@@ -150,6 +153,82 @@ def test_changed_data_needs_the_flag_and_enters_the_lineage(
         (8, ShardManifest.read(other_corpus)),
     ]
     assert saved_steps(stopped) == [7]
+
+
+@pytest.mark.parametrize("released", ["tied"], indirect=True)
+def test_a_schedule_sized_to_the_corpus_stays_when_it_shrinks(released, tokenizer, tmp_path):
+    def corpus(tokens):
+        shards = [("source_code", "train", [[7 + n % 300 for n in range(tokens)]])]
+        return write_corpus(tmp_path / str(tokens), tokenizer, shards)
+
+    before, after, runs = corpus(8000), corpus(3000), tmp_path / "runs"
+    config = TrainingConfig(init_from=str(released), sequence_length=2)
+    with pytest.raises(TrainingStopped):
+        train(config, before, runs / "old", stop_after(1))
+    manifest = ShardManifest.read(after)
+    assert f"resume_from={runs / 'old'} " in left_behind(config, manifest, runs / "new")
+    assert left_behind(config.model_copy(update={"seed": 1}), manifest, runs / "new") is None
+
+    config = config.model_copy(update={"resume_from": f"{runs}/old", "allow_changed_data": True})
+    assert left_behind(config, manifest, runs / "new") is None
+    plan = plan_run(config, manifest)
+    assert (plan.steps, plan.batch_size) == (251, 16)
+    for step in (2, 3):
+        with pytest.raises(TrainingStopped, match=f"after step {step}"):
+            train(config, after, runs / "new", stop_after(step))
+        shutil.rmtree(runs / "old", ignore_errors=True)
+
+
+def test_saving_forks_no_writer_that_could_die_unseen(stopped, corpus, monkeypatch):
+    def fork():
+        pytest.fail("Megatron waits for ever for a forked writer that was killed.")
+
+    monkeypatch.setattr(os, "fork", fork)
+    with pytest.raises(TrainingStopped):
+        train(settings(), corpus, stopped, stop_after(8))
+    assert saved_steps(stopped) == [7, 8]
+
+
+@contextlib.contextmanager
+def files_limited_to(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_full_disk_is_one_line_and_leaves_the_last_checkpoint(stopped, corpus, tmp_path):
+    with files_limited_to(500_000):
+        with pytest.raises(TrainingError, match=r"File too large.*make room.*step-0+7\.$"):
+            train(settings(checkpoint_every=1), corpus, stopped)
+        with pytest.raises(TrainingError, match=r"Cannot export to .*make room"):
+            export(stopped, tmp_path / "model")
+    assert [path.name for path in (stopped / "checkpoints").iterdir()] == ["step-000000007"]
+    export(stopped, tmp_path / "model")
+
+
+@pytest.mark.parametrize("name", ["__0_0.distcp", ".metadata", "common.pt", "checkpoint.json"])
+def test_a_shortened_file_is_one_line(name, stopped, corpus, tmp_path):
+    [checkpoint] = list_checkpoints(stopped)
+    os.truncate(checkpoint / name, (checkpoint / name).stat().st_size // 2)
+    for use in (
+        lambda: train(settings(), corpus, stopped),
+        lambda: export(stopped, tmp_path / "m"),
+    ):
+        with pytest.raises(TrainingError, match=r"^Cannot read .*step-0+7 .*move it away"):
+            use()
+
+
+def test_a_damaged_last_checkpoint_falls_back_on_the_one_before(stopped, corpus):
+    last = stopped / train(settings(), corpus, stopped).checkpoint
+    for path in last.glob("*.distcp"):
+        path.write_bytes(bytes(path.stat().st_size))
+    with pytest.raises(TrainingError, match="fall back on step-000000007"):
+        export(stopped, stopped / "model")
+    shutil.rmtree(last)
+    assert read_result(stopped) is None
 
 
 def test_divergence_leaves_the_last_good_checkpoint(corpus, tmp_path):
