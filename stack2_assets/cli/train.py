@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,9 +11,11 @@ from stack2_assets.cli.model_side import plain_errors
 from stack2_assets.config import Config
 from stack2_assets.errors import UserError
 from stack2_assets.storage.workspace import Workspace
+from stack2_assets.tokens.provenance import keep_ranges
 from stack2_training.cli import run_train
 from stack2_training.presets import Stage
-from stack2_training.runs import mark_latest, run_id
+from stack2_training.resuming import left_behind
+from stack2_training.runs import latest_run, mark_latest, read_result, run_id
 from stack2_training.shards import ShardManifest
 from stack2_training.torchrun import fit_to_torchrun, is_first_rank
 
@@ -56,11 +58,12 @@ def _with_receipts(workspace: Workspace, config: Config, stage: Stage) -> Iterat
             TOKEN_SHARDS.current(runtime)
         except UserError as error:
             raise UserError(f"{str(error).partition(';')[0]}; {_MAKE_SHARDS}") from error
-        run = models.plan(runtime, stage)
+        models.plan(runtime, stage)
         try:
             yield
         finally:
-            models.record(runtime, run)
+            with suppress(OSError):  # On a full disk, a later command does it.
+                models.adopt(runtime)
 
 
 @plain_errors()
@@ -77,6 +80,13 @@ def execute(arguments: Namespace) -> None:
             stack.enter_context(workspace.locked(wait_seconds=0))
         if writes and not arguments.manifest:
             stack.enter_context(_with_receipts(workspace, config, arguments.stage))
-        run_train(arguments, config.training, manifest, folder, base_run)
         if writes:
+            keep_ranges(workspace, shards.training_prefixes)
+            if arguments.stage == "base" and (note := left_behind(config.training, shards, folder)):
+                print(note, file=sys.stderr)
+        had_finished = writes and read_result(folder) is not None
+        run_train(arguments, config.training, manifest, folder, base_run)
+        if had_finished and (latest := latest_run(workspace.models)):
+            print(f"Nothing to train. `export` and `generate` take {latest.name}.", file=sys.stderr)
+        elif writes:
             mark_latest(folder)

@@ -6,10 +6,12 @@ from stack2_assets.curation.language import OTHER_PARTITION
 from stack2_assets.definitions import build_definitions
 from stack2_assets.defs.instance import open_instance
 from stack2_assets.storage.runtime import Runtime
+from stack2_assets.tokens import models
 
 
 def materialize(runtime: Runtime, until: str) -> dg.ExecuteInProcessResult:
     """Bring the workspace up to date, as far as `curated`, `tokens` or `model`."""
+    models.adopt(runtime)
     resource = dg.ResourceDefinition.hardcoded_resource(runtime)
     job = build_definitions(resource).resolve_job_def(f"until_{until}")
     quiet = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}

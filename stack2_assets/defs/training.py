@@ -10,8 +10,19 @@ from stack2_assets.defs.tokens import token_shards
 from stack2_assets.errors import UserError
 from stack2_assets.storage.runtime import Runtime
 from stack2_assets.tokens import models
+from stack2_training.checkpoints import latest_checkpoints
 from stack2_training.presets import Stage
-from stack2_training.runs import mark_latest, read_result
+from stack2_training.runs import RunResult, latest_run, mark_latest, read_result
+
+
+def _latest_builds_on(runtime: Runtime, result: RunResult) -> bool:
+    """Whether the latest model is this run's long-context stage, which is then still up to date."""
+    folder = runtime.workspace.models
+    return runtime.config.training.long_context is not False and any(
+        checkpoint.parents[1] == latest_run(folder) and last_step == result.steps[-1]
+        for checkpoint, info in latest_checkpoints(folder)
+        for _, last_step in info.earlier_stages
+    )
 
 
 def _stage(
@@ -25,7 +36,8 @@ def _stage(
     result, entry = read_result(run.folder), models.record(runtime, run)
     if result is None or entry is None:
         raise UserError(f"the checkpoints of {run.folder} are gone; delete it to train again")
-    mark_latest(run.folder)
+    if not _latest_builds_on(runtime, result):
+        mark_latest(run.folder)
     return metadata.result(
         runtime,
         name,
@@ -41,7 +53,6 @@ def base_model(
     context: dg.AssetExecutionContext, runtime: RuntimeResource
 ) -> dg.MaterializeResult[None]:
     """StarCoder2's architecture on Megatron-Core. New data or settings start a new run."""
-    models.plan(runtime)  # A mistake about the last stage should not wait for this one to end.
     return _stage(context, runtime, "base")
 
 

@@ -1,5 +1,6 @@
 """The near end of Dagster Pipes: launches a training run, and follows it to its end."""
 
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -16,10 +17,11 @@ from stack2_assets.defs.launchers.slurm import Slurm
 from stack2_assets.errors import UserError
 from stack2_assets.storage.files import publish
 from stack2_assets.storage.runtime import Runtime
-from stack2_assets.tokens import models
+from stack2_assets.tokens import models, provenance
 from stack2_training.checkpoints import list_checkpoints
 from stack2_training.config import TrainingConfig, TrainingError
 from stack2_training.job import prepare_job
+from stack2_training.resuming import left_behind
 from stack2_training.runs import StepRecord, read_result
 
 warnings.filterwarnings("ignore", "Function `PipesMessageReader", dg.PreviewWarning)
@@ -68,7 +70,11 @@ def train(context: dg.AssetExecutionContext, runtime: Runtime, run: models.Plann
     """Every file is in the run's folder, which a cluster's nodes share for the checkpoints."""
     config, folder = runtime.config.training, run.folder
     # What a rank would refuse is refused here, not after hours in a queue.
-    prepare_job(config, run.manifest, folder, run.stage, run.base_run)
+    job = prepare_job(config, run.manifest, folder, run.stage, run.base_run)
+    provenance.keep_ranges(runtime.workspace, job.manifest.training_prefixes)
+    if run.stage == "base" and (note := left_behind(config, job.manifest, folder)):
+        context.log.warning(note)
+        print(note, file=sys.stderr)
     launcher = _LAUNCHERS[config.launcher](config, folder)
     request_file = folder / "request.json"
     request = training_process.Request(
@@ -88,7 +94,8 @@ def train(context: dg.AssetExecutionContext, runtime: Runtime, run: models.Plann
                 time.sleep(launcher.poll_seconds)
         finally:  # A cancel in the UI arrives here, as an exception.
             launcher.stop()
-            models.record(runtime, run)
+            with suppress(OSError):  # On a full disk, a later command does it.
+                models.record(runtime, run)
     follower.catch_up(session)
     if read_result(folder) is None:
         raise UserError(_why_unfinished(folder))

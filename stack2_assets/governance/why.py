@@ -2,6 +2,7 @@
 
 import difflib
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -10,6 +11,7 @@ from stack2_assets.errors import UserError
 from stack2_assets.sources import names
 from stack2_assets.storage import tables
 from stack2_assets.storage.workspace import Workspace
+from stack2_training.checkpoints import latest_checkpoints
 
 
 def _ledger(workspace: Workspace) -> pl.LazyFrame:
@@ -41,6 +43,18 @@ def _rows(ledger: pl.LazyFrame, repo: str, path: str | None) -> pl.DataFrame:
     return below
 
 
+def _checkpoints(workspace: Workspace) -> list[tuple[Path, set[str]]]:
+    """Each run's latest and its shards' names. A killed run is ahead of the catalog."""
+    runs = {}
+    if listed := workspace.table_files("checkpoints"):
+        rows = tables.scan(listed).select("run", "checkpoint", "shards").collect().iter_rows()
+        for run, path, shards in rows:
+            runs[run] = workspace.root / path, {Path(prefix).name for prefix in shards}
+    for checkpoint, info in latest_checkpoints(workspace.models):
+        runs[checkpoint.parents[1].name] = checkpoint, info.training_prefixes
+    return [runs[run] for run in sorted(runs)]
+
+
 def receipts(workspace: Workspace, repo: str, path: str | None = None) -> list[dict[str, Any]]:
     """Ledger rows of a repository or an account, narrowed to a file or folder if one is given."""
     ledger, root = _ledger(workspace), workspace.root
@@ -50,10 +64,12 @@ def receipts(workspace: Workspace, repo: str, path: str | None = None) -> list[d
     if ranges := workspace.table_files("token_ranges"):
         for place in tables.scan(ranges).filter(is_wanted).collect().iter_rows(named=True):
             shards[place.pop("record_id")].append(place | {"prefix": str(root / place["prefix"])})
-    for model in workspace.group("model").values():
-        trained = tables.scan([root / file for file in model.files["trained_ranges"]])
-        for record in trained.filter(is_wanted, split="train").collect()["record_id"].unique():
-            checkpoints[record].append(str(root / model.summary["checkpoint"]))
+    if ever := sorted({*ranges, *workspace.table_files("trained_ranges")}):
+        places = tables.scan(ever).filter(is_wanted).select("record_id", "prefix").collect()
+        shard = pl.col("prefix").str.split("/").list.last()
+        for checkpoint, seen in _checkpoints(workspace):
+            for record in places.filter(shard.is_in(seen))["record_id"].unique():
+                checkpoints[record].append(str(checkpoint))
     survivors = ledger.select(
         duplicate_of="record_id", duplicate_repo="repo", duplicate_path="path"
     )

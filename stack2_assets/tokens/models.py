@@ -1,5 +1,6 @@
 """Plans training runs, and records their checkpoints with the shards that they were given."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,11 +11,12 @@ from stack2_assets.errors import UserError
 from stack2_assets.storage import schemas
 from stack2_assets.storage.runtime import Runtime
 from stack2_assets.storage.workspace import Entry
+from stack2_assets.tokens import provenance
 from stack2_assets.tokens.shards import TOKEN_SHARDS, require_tokens
-from stack2_assets.tokens.tokenizer import TOKENIZER
 from stack2_training import runs
-from stack2_training.checkpoints import CheckpointInfo, list_checkpoints
+from stack2_training.checkpoints import CheckpointInfo, latest_checkpoints, list_checkpoints
 from stack2_training.presets import Stage
+from stack2_training.resuming import with_resumed_defaults
 from stack2_training.shards import ShardManifest
 
 INSTALL_HINT = "install the training extra with `pip install '.[train]'` in the stack2 checkout"
@@ -40,8 +42,8 @@ def plan(runtime: Runtime, stage: Stage | None = None) -> PlannedRun:
         raise UserError(f"training needs torch and Megatron-Core; {INSTALL_HINT}")
     path, stage = runtime.workspace.root / shards.files["manifest"][0], stage or training.last_stage
     manifest = ShardManifest.read(path)
-    runs.check_trainable(training, manifest, stage)
     run, folder = runs.run_id(training, manifest, stage), runtime.workspace.models
+    runs.check_trainable(with_resumed_defaults(training, folder / run), manifest, stage)
     return PlannedRun(run, stage, path, folder / run, folder / runs.run_id(training, manifest))
 
 
@@ -49,43 +51,42 @@ def record(runtime: Runtime, run: PlannedRun) -> Entry | None:
     """Enter the run's latest checkpoint, if any: an unfinished model has seen files too."""
     if not (saved := list_checkpoints(run.folder)):
         return None
-    info, workspace = CheckpointInfo.read(saved[-1]), runtime.workspace
-    identity = {"run": run.id, "stage": run.stage}
+    return _enter(runtime, saved[-1], CheckpointInfo.read(saved[-1]))
+
+
+def adopt(runtime: Runtime) -> None:
+    """Enter the runs that could not do so themselves: killed ones, and those of bare nodes."""
+    workspace = runtime.workspace
+    entered = {workspace.root / e.summary["checkpoint"] for e in workspace.group("model").values()}
+    for checkpoint, info in latest_checkpoints(workspace.models):
+        if checkpoint not in entered:
+            _enter(runtime, checkpoint, info)
+
+
+def _enter(runtime: Runtime, checkpoint: Path, info: CheckpointInfo) -> Entry | None:
+    workspace, run, seen = runtime.workspace, checkpoint.parents[1].name, info.training_prefixes
+    provenance.keep_ranges(workspace, seen)
+    if (folder := provenance.shard_folder(workspace, seen)) is None:
+        return None
+    identity = {"run": run, "stage": info.recipe.stage}
     steps = pl.DataFrame([identity | s.model_dump() for s in info.steps], schemas.TRAINING_STEPS)
     row = {
-        "checkpoint": str(saved[-1].relative_to(workspace.root)),
+        "checkpoint": str(checkpoint.relative_to(workspace.root)),
         "finished": info.step == info.recipe.schedule.steps,
         "parameters": info.recipe.architecture.parameters,
         "tokens": info.step * info.recipe.tokens_per_step,
     }
-    folder = run.manifest.parent.relative_to(workspace.root)
-    seen = {s.prefix for span in info.lineage for s in span.manifest.shards if s.split == "train"}
     trained_on = {"step": info.step, "shards": [str(folder / prefix) for prefix in sorted(seen)]}
     checkpoints = pl.DataFrame([identity | row | trained_on], schemas.CHECKPOINTS)
-    files = runtime.store(training_steps=steps, checkpoints=checkpoints) | _lineage(runtime, info)
+    files = runtime.store(training_steps=steps, checkpoints=checkpoints)
     summary = row | {
-        "tokenizer": TOKENIZER.current(runtime).files["tokenizer"][0],
+        "tokenizer": os.path.normpath(folder / info.lineage[-1].manifest.tokenizer),
         "tiny": info.config.preset == "tiny" and not info.config.init_from,
         **_measures(steps),
     }
-    entry = Entry(files=files, summary=identity | summary, inputs=run.id)
-    workspace.commit({f"model/{run.id}": entry})
+    entry = Entry(files=files, summary=identity | summary, inputs=run)
+    workspace.commit({f"model/{run}": entry})
     return entry
-
-
-def _lineage(runtime: Runtime, info: CheckpointInfo) -> dict[str, list[str]]:
-    """These files outlive the shards, so that a record can still be traced to this model."""
-    shards, workspace = TOKEN_SHARDS.current(runtime), runtime.workspace
-    files = {
-        "trained_ranges": shards.files["token_ranges"],
-        "lineage": [*shards.files["manifest"], *TOKENIZER.current(runtime).files["tokenizer"]],
-    }
-    if info.config.resume_from:  # What the earlier run saw, this one has seen.
-        resumed = Path(info.config.resume_from).expanduser().resolve()
-        for run, earlier in workspace.group("model").items():
-            if resumed.is_relative_to(workspace.models / run):
-                files = {name: sorted({*files[name], *earlier.files[name]}) for name in files}
-    return files
 
 
 def _measures(steps: pl.DataFrame) -> dict[str, Any]:

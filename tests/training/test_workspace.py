@@ -84,7 +84,11 @@ def test_the_long_context_asset_follows_the_base_model(copy, monkeypatch):
     observed = [o.metadata for o in result.asset_observations_for_node("long_context_model")]
     assert [shown["step"].value for shown in observed] == [0, 1]
     assert {"loss", "validation_loss", "tokens_per_second", "gpu_hours"} <= observed[-1].keys()
-    assert load_model(copy("export").out.strip()).config.max_position_embeddings == 512
+    assert load_model(copy("export").out.strip()).config.max_position_embeddings == 128
+    long_context = copy("export").out
+    for with_nothing_to_do in ("train", "run"):
+        copy.json(with_nothing_to_do)
+        assert copy("export").out == long_context
 
     outcome = copy.json("run", "--set=training.long_context=true")
     assert (outcome["model"]["stage"], outcome["recomputed"]) == ("long_context", [])
@@ -157,8 +161,42 @@ def test_after_an_opt_out_a_run_goes_on_and_receipts_stay_true(tokenized, monkey
     assert set(receipt["checkpoints"]) == {stopped["checkpoint"], finished["checkpoint"]}
 
 
+def test_a_killed_run_stays_traceable_after_its_shards_are_swept(tokenized, monkeypatch):
+    def die(record):
+        if record.step == 3:
+            raise SystemExit(137)
+
+    with monkeypatch.context() as patched:  # Like SIGKILL, this leaves nothing in the catalog.
+        patched.setattr("stack2_training.cli.print_step", die)
+        patched.setattr("stack2_assets.tokens.models.adopt", lambda runtime: None)
+        assert tokenized("train", *assignments(checkpoint_every=2)).code == 137
+        assert tokenized.sql("from checkpoints") == []
+        [killed] = tokenized.root.glob("models/*/checkpoints/step-*")
+        query = (
+            "from token_ranges join ledger using (record_id) where split = 'train' order by repo"
+        )
+        seen = tokenized.sql(query)[0]
+        tokenized("opt-out", "add", seen["repo"])
+        tokenized.run(until="tokens")
+    assert not Path(f"{seen['prefix']}.bin").exists()
+    [receipt] = tokenized.json("why", seen["repo"], seen["path"])
+    assert receipt["checkpoints"] == [str(killed)]
+
+    afresh = tokenized("run")
+    assert afresh.code == 0
+    assert afresh.err.count(f"training.resume_from={killed.parents[1]} ") == 1
+    [adopted] = tokenized.sql("from checkpoints where not finished")
+    assert (adopted["checkpoint"], seen["prefix"] in adopted["shards"]) == (str(killed), True)
+    resuming = assignments(resume_from=str(killed.parents[1]), allow_changed_data=True)
+    resumed = tokenized.json("train", *resuming)
+    [receipt] = tokenized.json("why", seen["repo"], seen["path"])
+    runs = {Path(checkpoint).parents[1].name for checkpoint in receipt["checkpoints"]}
+    assert runs == {adopted["run"], resumed["run"]}
+
+
 def test_dry_run_plans_for_the_workspace_and_writes_nothing(tokenized):
-    plan = tokenized.json("train", "--dry-run", *assignments(preset="15b", tensor_parallel=4))
+    layout = assignments(preset="15b", tensor_parallel=4)
+    plan = tokenized.json("train", "--dry-run", *layout)
     [shards] = tokenized.sql("select sum(tokens) as n from token_shards where split = 'train'")
     assert (plan["world_size"], plan["subsets"]["source_code"]["tokens"]) == (4, shards["n"])
     assert not (tokenized.root / "models").exists()
