@@ -43,6 +43,19 @@ IN_CODE = [
     'user.setPassword("<PASSWORD>");',
     "url = 'postgres://app:<PASSWORD>@db.example.com/main'",
     '"Server=db;User Id=sa;Password=<PASSWORD>;"',
+    'public string Password { get; set; } = "<PASSWORD>";',
+    'Dim password As String = "<PASSWORD>"',
+    '    storePassword "<PASSWORD>"',
+    'variable "db_password" {\n  type = string\n  default = "<PASSWORD>"\n}',
+    '<string name="api_key"><KEY></string>',
+    'API_KEY = (\n    "<KEY>"\n)',
+    "SECRET_KEY = env('SECRET_KEY',\n    default='<KEY>')",
+    'if password == "<PASSWORD>":',
+    'ENV.fetch("API_TOKEN") { "<KEY>" }',
+    'sql.Open("mysql", "root:<PASSWORD>@tcp(db:3306)/app")',
+    '"https://account.example/file?sv=1&sig=<KEY>"',
+    'get(url, auth=("admin", "<PASSWORD>"))',
+    'DriverManager.getConnection(url, "root", "<PASSWORD>");',
     "CREATE USER app IDENTIFIED BY '<PASSWORD>';",
     "<password><PASSWORD></password>",
     r'send("to:\n<EMAIL>,<EMAIL>")',
@@ -50,7 +63,25 @@ IN_CODE = [
     " * @author <NAME> <<EMAIL>>",
     "// Copyright (c) 1842-1843, <NAME> and <NAME>. All rights reserved.",
 ]
-IN_CONFIG = ["  password: <PASSWORD>", "export SECRET_KEY=<KEY>", "contact: <EMAIL>"]
+IN_CONFIG = [
+    "  password: <PASSWORD>",
+    "export SECRET_KEY=<KEY>",
+    "contact: <EMAIL>",
+    "DB_PW=<PASSWORD>",
+    "ENV DB_PASSWORD <PASSWORD>",
+    "- name: DB_PASSWORD\n  value: <PASSWORD>",
+    "password: >-\n  <PASSWORD>",
+    "password: ${DB_PASSWORD:<PASSWORD>}",
+    'DB_PASS="${DB_PASS:-<PASSWORD>}"',
+    "a: {user: bob, password: <PASSWORD>}",
+    "a: {password: <PASSWORD>, port: 1}",
+    "b: [password=<PASSWORD>]",
+    "**Password:** <PASSWORD>",
+    "docker login --password <PASSWORD> example.org",
+    "mysql -u root -p<PASSWORD> app",
+    "curl -s -u admin:<PASSWORD> example.org",
+    "sshpass -p '<PASSWORD>' ssh host",
+]
 
 
 @pytest.mark.parametrize(
@@ -125,6 +156,38 @@ def test_a_private_key_leaves_no_line_and_the_code_still_parses(joint):
 )
 def test_lookalikes_stay(line):
     assert redact(line, "python") == line
+
+
+@pytest.mark.parametrize(
+    ("line", "syntax"),
+    [
+        ('case "${MVNW_PASSWORD:+has-password}" in', "config"),
+        ("x=${PASSWORD:0:4} y=${PASSWORD:?is-unset}", "config"),
+        ("Give the --password option, or mysql -u root -p app.", "config"),
+        ("password: Contraseña", "config"),
+        ("existingSecret: postgres-credentials-v2", "config"),
+        ("- name: DB_PASSWORD\n  valueFrom:\n    secretKeyRef: {}", "config"),
+        ("val address = this@User.email", "code"),
+        ('print "$user@host.name";', "code"),
+        ("SELECT * FROM emp@remote.world", "code"),
+        ("t = xs@model.net", "python"),
+        ('"pbkdf2-password": "1.2.1",', "code"),
+        ('UPDATE_PASSWORD = "user/UPDATE_PASSWORD"', "code"),
+        ('{"newPassword": "Nouveau", "invalid_password": "Incorrect!"}', "code"),
+        ("{password: '#login-password', passwd: 'auth.errors.tooShort'}", "code"),
+    ],
+)
+def test_templates_labels_and_operators_stay(line, syntax):
+    assert redact(line, syntax) == line
+
+
+def test_keys_with_punctuation_and_encoded_key_files():
+    for _ in range(50):
+        key = noise(50, string.ascii_lowercase + string.digits + "!@#$%^&*(-_=+)")
+        assert redact(f"SECRET_KEY = '{key}'", "python") == "SECRET_KEY = '<KEY>'"
+    for label, stays in (("RSA PRIVATE KEY", False), ("CERTIFICATE", True)):
+        data = base64.b64encode(f"-----BEGIN {label}-----\n{noise(3000)}".encode()).decode()
+        assert redact(f"data: {data}", "config") == f"data: {data if stays else '<KEY>'}"
 
 
 def test_public_addresses_get_consistent_private_ones():

@@ -5,19 +5,43 @@ from collections.abc import Callable
 
 from stack2_assets.curation.redaction.spans import Detector, Window, before, matching
 
-_TYPE = r"(?::? ?(?:&(?:'static )?)?(?i:str|string|\[\]byte)\??|\[\d*\])?"
+_TYPE = (
+    r"(?:(?::? ?| As )(?:&(?:'static )?)?(?i:str|string|\[\]byte)\??|\[\d*\]"
+    r"| \{ get;(?: (?:private )?(?:set|init);)? \})?"
+)
 # The last is the space in #define NAME "value".
-_OPERATOR = r"(?:=>|:=|<-|\)? ?(?:\|\||\?\?|\?:| or )|[:=,({]|\" value=|(?<=[ \t]))"
+_OPERATOR = r"(?:=>|:=|<-|[=!]==?|\)? ?(?:\|\||\?\?|\?:| or |\{)|[:=,(]|\" value=|(?<=[ \t]))"
 # What must stand before the name for these operators to give it a value.
 _LEADS = {
     # define("PASSWORD", "...") does. ["user", "password", "host"] does not.
     b",": rb"(?i)(define|put|set|add|env|header|property|get|default)\w*\(\s*[\"'][\w.-]*$",
     b"(": rb"(?i)(\b(set|with)\w*|\.|string(_view)? \w*)$",
-    b"{": rb"(?i)string(_view)? \w*$",
+    b"{": rb"(?i)(string(_view)? |fetch\([\"'])\w*$",
     **dict.fromkeys([b"||", b"??", b"?:", b"or"], rb"(?i)(env|config|settings|get)\S*$"),
-    b"": rb"^\s*(#\s*define|ENV|set|setenv)\s+\w*$",
+    b"": rb"^\s*((#\s*define|ENV|set|setenv)\s+)?\w*$|\s--[\w-]*$",
 }
 _STRING_PREFIX = r"(?:[bru@L]|\[\]byte\(|String::from\(|new String\()?"
+# What stands between a name and its value on a later line.
+_CONTINUATIONS = [
+    r"[\"']?\s{1,80}value: {1,4}",  # a variable in Kubernetes
+    r"\" \{[^{}]{0,300}?\bdefault {0,20}= ",  # one in Terraform
+    r"[\"'],\s{0,80}default ?= ?(?=[\"'])",  # a default for an environment variable
+    r": [>|]-?\s{1,80}",  # a YAML block
+    r"[\"']? ?[:=] ?[(\\]?\r?\n\s{0,80}(?=[\"'])",  # a wrapped line
+]
+_MAX_BARE_CHARS = 512
+
+
+def _bare(min_chars: int) -> str:
+    """A value without quotes. A bracket or comma at its end belongs to the code around it."""
+    inner = r"[^\s\"'`;&\\(,}\])]"
+    character = rf"(?:{inner}|[,}}\])](?={inner}))"
+    return rf"(?P<value>(?!=){character}{{{min_chars},{_MAX_BARE_CHARS}}}+)"
+
+
+def _is_unlike_a_word(value: bytes) -> bool:
+    """Prose goes on after an option's name, as in "the --password option"."""
+    return not re.fullmatch(rb"[a-z.:-]+|[A-Z_]+", value)
 
 
 def assigned(
@@ -47,17 +71,27 @@ def assigned(
         )
 
     def check_bare(match: re.Match[bytes], window: Window) -> bool:
+        lead = before(match, window, 200)
+        if re.search(rb"\$\{[\w.-]*$", lead):
+            return False  # an expansion, of which only the default is a value
         if window.syntax == "config":
             return check(match, window)
         # In code, only inside a string: a URL's query, a connection string or a command line.
-        lead = before(match, window, 200)
         in_string = lead.count(b'"') % 2 or lead.count(b"'") % 2
         follows_separator = re.search(rb"(?:[;?&]|; |--)[\w.-]*$", lead)
         return bool(in_string and follows_separator and match["operator"] == b"=") and check(
             match, window
         )
 
+    def check_default(match: re.Match[bytes], window: Window) -> bool:
+        return bool(re.search(rb"\$\{[\w.-]*$", before(match, window))) and check(match, window)
+
+    def check_continued(match: re.Match[bytes], window: Window) -> bool:
+        return bool(match["quote"] or window.syntax == "config") and check(match, window)
+
     ending = rf"(?i)(?:{endings})_?\d?"
+    word, bold = rf"[^\s\"'`(]{{{min_chars}}}", r"(?:\*\*)?"
+    length = f"{{{min_chars},{_MAX_BARE_CHARS}}}"
     return [
         matching(
             rf"{ending}[^\n]{{0,60}}?[\"'`][^\s\"'`]{{{min_chars}}}",
@@ -67,16 +101,38 @@ def assigned(
             check_quoted,
         ),
         matching(
-            rf"{ending}[ \t]*[:=][ \t]*[^\s\"'`(]{{{min_chars}}}",
-            rf"{name}[ \t]{{0,40}}(?P<operator>[:=])[ \t]{{0,40}}"
-            rf"(?P<value>[^\s\"'`;&=\\(][^\s\"'`;&\\(]{{{min_chars - 1},2048}}+)"
-            r"(?=[ \t\r]*$|[;&\"'\\]|[ \t]+[#\\-])",
+            rf"{ending}{bold}[ \t]*[:=]{bold}[ \t]*{word}",
+            rf"{name}{bold}[ \t]{{0,40}}(?P<operator>[:=]){bold}[ \t]{{0,40}}{_bare(min_chars)}"
+            r"(?=,?[ \t\r]*$|[;&\"'\\]| ?[}\]]|, \w+[:=]|[ \t]+[#\\-])",
             kind,
             check_bare,
         ),
         matching(
-            rf"{ending}>[^\s<]{{{min_chars}}}",
-            rf"{name}>(?P<value>[^\s<]{{{min_chars},2048}}+)</",
+            rf"(?i)(?:ENV |--)[\w-]*(?:{endings}) {word}",
+            rf"(?:^ENV |\s--)[\w-]{{0,40}}?{name} {_bare(min_chars)}(?![^\s\"';&])",
+            kind,
+            lambda match, _: (
+                _is_unlike_a_word(match["value"]) and accept(match["name"], match["value"])
+            ),
+        ),
+        matching(
+            rf"{ending}:{word}",
+            rf"{name}:[-=]?+(?![+?]|\d+:)(?P<value>[^\s\"'`${{}}]{length}+)\}}",
+            kind,
+            check_default,
+        ),
+        matching(
+            rf"{ending}(?:\" \{{|: [>|]|[\"'], ?default|(?:[\"'],|[\"']? ?[:=] ?[(\\]?)\r?\n)"
+            rf"|name: [\w\"'.-]*(?:{endings})",
+            rf"{name}(?:{'|'.join(_CONTINUATIONS)})(?P<quote>[\"']?)"
+            rf"(?P<value>[^\s\"'\\]{length}+)(?P=quote)(?=[,;)]{{0,2}}[ \t\r]*$)",
+            kind,
+            check_continued,
+            beyond_line=1_024,
+        ),
+        matching(
+            rf"{ending}\"?>[^\s<]{{{min_chars}}}",
+            rf"{name}\"?>(?P<value>[^\s<]{{{min_chars},2048}}+)</",
             kind,
             check,
         ),

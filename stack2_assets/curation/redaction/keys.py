@@ -1,5 +1,6 @@
 """Keys and tokens: by a provider's shape, as a private-key block, or as a random-looking value."""
 
+import base64
 import re
 from collections.abc import Iterator
 
@@ -97,15 +98,19 @@ _NOT_A_SECRET_NAME = re.compile(
     rb"|(next|previous|page|pagination|continuation)[_.-]?token"
 )
 _KEY_VALUE = re.compile(rb"[\w+/=.~:-]+")
+_SIGNING_KEY = re.compile(rb"(?i)(secret|auth|signing|nonce|logged_in)_?key")
+_TEMPLATE = re.compile(rb"[$#{]\{[ A-Za-z_]{3}|^\$\(|(\s[a-z]+){2}\s")
 _LOCATION = re.compile(rb"://|^\.{0,2}/[a-z]+/|\.\d+/")
 _DIGEST = re.compile(rb"[0-9a-fA-F-]+")
 
 
 def _is_key(name: bytes, value: bytes) -> bool:
-    if len(value) < _MIN_KEY_CHARS or not _KEY_VALUE.fullmatch(value) or _LOCATION.search(value):
+    if len(value) < _MIN_KEY_CHARS or _LOCATION.search(value) or _NOT_A_SECRET_NAME.search(name):
         return False
-    if _NOT_A_SECRET_NAME.search(name):
-        return False
+    if not _KEY_VALUE.fullmatch(value):
+        # Django and WordPress draw theirs from all the punctuation.
+        is_plain_string = len(value) >= 32 and not _TEMPLATE.search(value)
+        return bool(is_plain_string and _SIGNING_KEY.search(name)) and looks_random(value)
     # Under a name as vague as `key`, a hash or a UUID is an id or a test vector.
     is_vague = not re.search(
         rb"(?i)secret|token|credential|api|access|auth|priv|app|lic|sign|crypt", name
@@ -117,7 +122,26 @@ def _is_random(match: re.Match[bytes], _window: Window) -> bool:
     return looks_random(match["value"])
 
 
+def _encodes_a_private_key(match: re.Match[bytes], _window: Window) -> bool:
+    return b"PRIVATE KEY" in base64.b64decode(match["value"][:56])
+
+
 DETECTORS = [
+    # A whole PEM file in base64, as Kubernetes keeps them.
+    matching(
+        r"LS0tLS1CRUdJTi",
+        r"(?P<value>LS0tLS1CRUdJTi[A-Za-z0-9+/]{64,16000}+={0,2})",
+        "KEY",
+        _encodes_a_private_key,
+    ),
+    # A token in place of a URL's user, as in a Sentry DSN, and the signature of a signed URL.
+    matching(
+        r"://[0-9a-f]{32}|(?i:[&?;](sig|x-amz-signature)=)",
+        r"(?:://(?=[0-9a-f]{32,64}@)|(?i:[&?;](?:sig|x-amz-signature)=))"
+        r"(?P<value>[A-Za-z0-9%+/]{32,256}+={0,2})",
+        "KEY",
+        _is_random,
+    ),
     *(_shaped(*shape) for shape in _SHAPES.values()),
     Detector(r"PRIVATE KEY( BLOCK)?-----", _find_blocks),
     *assigned("key|token|secret|credentials?|auth|key_?base", _MIN_KEY_CHARS, "KEY", _is_key),

@@ -15,6 +15,14 @@ _NOT_A_PERSON = re.compile(rb"(?i)(\w+\+)?(git|hg|svn)$|.*\.(git|png|jpe?g|svg)$
 _PYTHON_OPERAND = re.compile(rb"[^\"'#<`]*([=(\[,+*-]|\breturn)\s*|\s*")
 
 
+def _is_code(local: bytes, ending: bytes, lead: bytes, syntax: str) -> bool:
+    """Kotlin's this@Outer.name, Perl's $user@host.name, Oracle's links and Python's x@model.net."""
+    if syntax == "python":
+        return ending == b"net" and bool(re.fullmatch(rb"[^\"'#<`]*([=(]|\breturn)\s*", lead))
+    is_link = ending not in _COMMON_DOMAINS and re.search(rb"\b(FROM|JOIN|INTO) +$", lead)
+    return bool(local in (b"this", b"super") or lead.endswith(b"$") or is_link)
+
+
 def _is_email(match: re.Match[bytes], window: Window) -> bool:
     local, ending, lead = match["local"], match["ending"].lower(), before(match, window)
     following = window.text[match.end() : match.end() + 2]
@@ -23,6 +31,8 @@ def _is_email(match: re.Match[bytes], window: Window) -> bool:
         return False
     if _NOT_A_PERSON.match(local) or (re.search(rb"//[^\s/@\"'<>]*$", lead) and b"://" in lead):
         return False  # a login in a URL
+    if window.syntax != "config" and _is_code(local, ending, lead, window.syntax):
+        return False
     if ending in _COMMON_DOMAINS:
         return True
     if following[:1] in (b"(", b"[", b"/", b"-") or re.match(rb"\.\w|:[\w/~]", following):
@@ -39,6 +49,11 @@ _EMAIL = matching(
     r"(?:[A-Za-z0-9][A-Za-z0-9-]{0,62}\.){1,8}(?P<ending>[A-Za-z]{2,12}))(?![\w@])",
     "EMAIL",
     _is_email,
+)
+_EMAIL_IN_URL = matching(
+    r"\w%40[A-Za-z0-9-]+\.[a-z]",
+    r"=(?P<value>(?:[\w.+-]|%2B){1,64}%40(?:[A-Za-z0-9-]{1,63}\.){1,8}[a-z]{2,12})(?![\w%])",
+    "EMAIL",
 )
 _ESCAPED_EMAIL = Detector(r"\w\\@[A-Za-z0-9-]+\.[A-Za-z]", _EMAIL.find)
 
@@ -97,4 +112,4 @@ _NAMES = Detector(
     _find_names,
 )
 
-DETECTORS = [_EMAIL, _ESCAPED_EMAIL, _NAMES]
+DETECTORS = [_EMAIL, _ESCAPED_EMAIL, _EMAIL_IN_URL, _NAMES]

@@ -47,13 +47,14 @@ def matching(
     pattern: str,
     kind: str,
     accept: Callable[[re.Match[bytes], Window], object] = lambda _match, _window: True,
+    beyond_line: int = 0,
 ) -> Detector:
-    """A detector for the group `value` of a regular expression."""
+    """A detector for the group `value` of a regular expression that starts on the line."""
     compiled = re.compile(pattern.encode(), re.MULTILINE)
 
     def find(window: Window) -> Iterator[Span]:
-        for match in compiled.finditer(window.text, window.start, window.end):
-            if accept(match, window):
+        for match in compiled.finditer(window.text, window.start, window.end + beyond_line):
+            if match.start() < window.end and accept(match, window):
                 yield Span(*match.span("value"), kind)
 
     return Detector(trigger, find)
