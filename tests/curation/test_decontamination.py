@@ -24,6 +24,14 @@ def reformatted(text):
     return textwrap.indent(text.replace("    ", "\t"), "  ").replace("\n", "\r\n").upper()
 
 
+def commented_out(text):
+    return textwrap.indent(text.replace("'", '"'), "# ")
+
+
+def in_json(text):
+    return json.dumps(text, ensure_ascii=False)
+
+
 @pytest.fixture(scope="module")
 def matcher():
     return fingerprints.Matcher(pl.read_parquet(benchmarks.BUILT_IN))
@@ -32,19 +40,20 @@ def matcher():
 @pytest.mark.parametrize(
     ("name", "caught", "trivial"),
     [
-        ("HumanEval", 310, 18),
+        ("HumanEval", 309, 19),
         ("MBPP", 993, 7),
         ("GSM8K", 1319, 0),
         ("DS-1000", 1000, 0),
         ("APPS", 150, 0),
     ],
 )
-def test_every_item_is_caught_when_reformatted(samples, matcher, name, caught, trivial):
+@pytest.mark.parametrize("change", [reformatted, commented_out, in_json])
+def test_every_item_is_caught(samples, matcher, name, caught, trivial, change):
     path = samples / "benchmarks" / PUBLISHED[name]
     texts = [text for _, text in benchmarks.strings(name, path, Decontamination().fields)]
-    hits = [matcher.first_hit(f"{code(1)}{reformatted(text)}{code(2)}".encode()) for text in texts]
+    hits = [matcher.first_hit(f"{code(1)}{change(text)}{code(2)}".encode()) for text in texts]
     missed = [text for text, hit in zip(texts, hits, strict=True) if not hit]
-    assert all(len(re.sub(r"\s", "", text)) < fingerprints.WINDOW for text in missed)
+    assert all(len(re.sub(r"[\s'\"#/\\]", "", text)) < fingerprints.WINDOW for text in missed)
     assert (sum(map(bool, hits)), len(missed)) == (caught, trivial)
 
 

@@ -1,4 +1,4 @@
-"""Finds benchmark strings in a text, blind to whitespace and case, by their hashes alone."""
+"""Finds benchmark strings in a text, blind to layout and case, by their hashes alone."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from stack2_assets.curation import unicode
 from stack2_assets.curation.unicode import code_point_at
 
-# A string with fewer characters than this, whitespace apart, is an idiom that anyone could write.
+# A string with fewer characters than this, once normalized, is an idiom that anyone could write.
 WINDOW = 32
+_BACKSLASH, _ESCAPED_SPACE = ord("\\"), tuple(b"nrtNRT")
 _BASE = np.uint64(0x9E3779B97F4A7C15)
 _OUTGOING = np.uint64(pow(int(_BASE), WINDOW, 2**64))
 _FILTER_SHIFT = np.uint64(64 - 20)
@@ -33,7 +34,10 @@ SCHEMA = pl.Schema(
 
 @cache
 def _folded() -> NDArray[np.uint32]:
-    return np.where(unicode.classes() == unicode.SPACE, np.uint32(0), unicode.lower_case())
+    """Lower case, and 0 for what reformatting, commenting out or JSON encoding may change."""
+    folded = np.where(unicode.classes() == unicode.SPACE, np.uint32(0), unicode.lower_case())
+    folded[list(b"\"'#/\\")] = 0
+    return folded
 
 
 @njit(cache=True)
@@ -42,9 +46,12 @@ def _windows(
 ) -> tuple[NDArray[np.uint32], list[tuple[int, np.uint64]]]:
     """The normalized text, and the start and hash of each window that `wanted` lets through."""
     characters = np.empty(len(text) + 1, np.uint32)
-    count = at = 0
+    count = at = point = 0
     while at < len(text):
+        is_escaped = point == _BACKSLASH
         point, at = code_point_at(text, at)
+        if is_escaped and point in _ESCAPED_SPACE:
+            continue
         characters[count] = folded[point]
         count += folded[point] != 0
     hits = []

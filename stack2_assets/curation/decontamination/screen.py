@@ -15,7 +15,7 @@ from stack2_assets.storage.signals import Signal, Signals
 
 
 def inputs(settings: Decontamination) -> object:
-    return 1, settings, fingerprint_files([benchmarks.BUILT_IN, *map(Path, settings.benchmarks)])
+    return 2, settings, fingerprint_files([benchmarks.BUILT_IN, *map(Path, settings.benchmarks)])
 
 
 @cache
