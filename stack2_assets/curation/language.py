@@ -30,6 +30,15 @@ ORIGIN = Signal(
 )
 
 
+def is_known(name: str) -> bool:
+    """Whether Linguist has this language, in any case."""
+    import enry
+
+    # The bindings have no look-up by name, but a modeline's mode is one.
+    modeline = f"-*- mode: {name.replace(' ', '_')} -*-".encode()
+    return enry.get_language_by_emacs_modeline(modeline).language.lower() == name.lower()
+
+
 def partition_key(language: str | None) -> str:
     if language is None:
         return OTHER_PARTITION

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from stack2_assets.config import Filters
+from stack2_assets.curation import language, lists
 from stack2_assets.curation.filters import rules
 from tests.support import Stack, code, write
 
@@ -90,6 +91,13 @@ def test_no_rule_is_left_untried():
     assert untried == {"excluded_by_settings", "excluded_extension"}  # tried below
 
 
+def test_every_listed_language_has_the_name_that_the_detector_gives():
+    pairs = lists.load("excluded-extensions")
+    names = {*lists.load("excluded-languages"), *(pair.split("\t")[0] for pair in pairs)}
+    names |= {*rules._LONG_LINE_LANGUAGES, *rules._DATA_LANGUAGES, *rules._NUMERIC_LANGUAGES}
+    assert [name for name in names if not language.is_known(name)] == []
+
+
 def test_a_receipt_gives_the_value_and_the_limit(built):
     assert built.json("why", "p", "1001.py")[0]["detail"] == "max_line_chars 1001 > 1000"
 
@@ -127,6 +135,7 @@ def test_a_rule_in_sql(copy):
 
 RULES = """
 def has_marker(text, path, language):
+    print("looking at", path)
     if path == "chinese.py":
         raise ValueError(text)
     return language == "Python" and MARKER in text
@@ -147,6 +156,7 @@ def test_a_rule_in_python_follows_its_file_and_may_fail_on_one_record(copy):
     [
         ("filters.sql={r: line_count > 3}", "line_count"),
         ("filters.sql={r: lines + 1}", "true or false"),
+        ("filters.exclude=[Pyhton]", "Pyhton is neither"),
         ("filters.skip=[long]", "no rule is called long"),
         ("filters.syntax=[Cobol]", "no grammar for Cobol"),
         ("filters.python=rules.py", "FILE.py:FUNCTION"),

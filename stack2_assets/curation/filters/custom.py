@@ -2,7 +2,9 @@
 
 import inspect
 import runpy
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import cache, partial
 from pathlib import Path
 
@@ -53,7 +55,8 @@ def _call(
 ) -> tuple[bool]:
     function = _load(reference, version)
     try:
-        return (bool(function(text.decode(), path, language)),)
+        with redirect_stdout(sys.stderr):  # standard output may be JSON
+            return (bool(function(text.decode(), path, language)),)
     except Exception as error:
         # Its message may quote the unredacted text.
         raise MeasurementError(f"{_parts(reference)[1]} raised {type(error).__name__}") from error

@@ -8,7 +8,7 @@ from stack2_assets.config import Filters
 from stack2_assets.curation import lists
 from stack2_assets.curation.filters import custom, syntax
 from stack2_assets.curation.filters.statistics import STATISTICS, VISIBLE_TEXT
-from stack2_assets.curation.language import ORIGIN
+from stack2_assets.curation.language import ORIGIN, is_known
 from stack2_assets.errors import UserError
 from stack2_assets.storage import ledger, schemas, tables
 from stack2_assets.storage.signals import Signals
@@ -109,12 +109,17 @@ def text_rules(settings: Filters) -> list[Rule]:
 
 def inputs(settings: Filters) -> object:
     signals = [ORIGIN, STATISTICS, VISIBLE_TEXT, syntax.signal(settings.syntax)]
-    return 2, [signal.fingerprint for signal in signals], settings, custom.versions(settings)
+    return 3, [signal.fingerprint for signal in signals], settings, custom.versions(settings)
 
 
 def check(settings: Filters) -> None:
     syntax.languages(settings.syntax)
     custom.check(settings)
+    for name in (*settings.exclude, *settings.include):
+        if not (name.removeprefix("*").startswith(".") or is_known(name)):
+            raise UserError(
+                f"filters: {name} is neither a Linguist language nor an extension such as .rs"
+            )
     known = dict.fromkeys(rule.reason for rule in [*name_rules(settings), *text_rules(settings)])
     for reason in settings.skip:
         if reason not in known:

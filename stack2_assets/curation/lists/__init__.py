@@ -1,5 +1,6 @@
 """Lists with one item a line. All but two are from the StarCoder2 paper and its official code:
-`email-domain-endings` and `words-not-in-names` are our own.
+`email-domain-endings` and `words-not-in-names` are our own. Languages have their current Linguist
+names: the paper's Mathematica is Wolfram Language.
 """
 
 from pathlib import Path
