@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from stack2_assets.curation import copies
 from stack2_assets.errors import UserError
 from stack2_assets.sources import names
 from stack2_assets.storage import ledger
 from stack2_assets.storage.files import publish
+from stack2_assets.storage.signals import Signals
 from stack2_assets.storage.workspace import Workspace
 from stack2_assets.text import read_text
 
@@ -49,15 +51,14 @@ def drop_listed(records: pl.DataFrame, listed: list[str]) -> pl.DataFrame:
     return dropped.drop("opted_out_as")
 
 
-def drop_copies(records: pl.DataFrame) -> pl.DataFrame:
-    """Drop exact copies of opted-out files, unless an unrelated repository licenses them itself.
+def drop_copies(signals: Signals, records: pl.DataFrame) -> pl.DataFrame:
+    """Drop copies of opted-out files, unless an unrelated repository licenses them itself.
 
     A repository is related if it has the same name, or if most of its files are such copies.
     """
     substantial = pl.col("bytes") >= _MIN_COPY_BYTES
     withdrawn = records.filter(pl.col("reason") == "opted_out", substantial)
-    originals = withdrawn.group_by("blob").agg(original=pl.col("repo").min())
-    records = records.join(originals, on="blob", how="left", maintain_order="left")
+    records = copies.find(signals, records, withdrawn.select("blob", original="repo"), pl.lit(True))
     is_copy = pl.col("original").is_not_null()
 
     def project(column: str) -> pl.Expr:

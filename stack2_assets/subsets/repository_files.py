@@ -38,7 +38,8 @@ def _licensed_inputs(runtime: Runtime) -> object:
 
 def _license(runtime: Runtime) -> Entry:
     files = scopes.label(runtime, runtime.read(REPOSITORIES.current(runtime), "ingested_files"))
-    files = policy.apply(opt_out.drop_copies(files), runtime.config.licenses.policy)
+    files = opt_out.drop_copies(runtime.signals, files)
+    files = policy.apply(runtime.signals, files, runtime.config.licenses.policy)
     retry = bool((files["license_type"] == "unknown").any())
     return Entry(files=runtime.store(licensed_files=files), summary=_counts(files), retry=retry)
 

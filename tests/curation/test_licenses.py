@@ -36,6 +36,14 @@ REWORDED_GPL_NOTICE = ARTISTIC_NOTICE.replace("Artistic", "GNU Public")
 FOOTER = """This work is licensed under a <a href="/terms">
 Creative Commons Attribution-NoDerivatives 4.0 International License</a>."""
 PAGE_LINK = '<a rel="license" href="http://creativecommons.org/licenses/by-nd/4.0/">Terms</a>'
+GPL_URL = "http://www.gnu.org/licenses/gpl-2.0.html"
+GOVERNED = "Use of this software is governed by the Business Source License 1.1"
+BORROWED = "The function below is copied from a library. Licensed under the GNU LGPL v2.1."
+ABOUT_ANOTHER = "Readline is licensed under the GNU GPL, so we avoid it."
+RESERVED = "Copyright 2020 Globex. No part of this may be used without our written permission."
+GERMAN = """Sie können es unter den Bedingungen der GNU General Public License,
+wie von der Free Software Foundation veröffentlicht, weitergeben."""
+SAME_TERMS = "It is distributed under the same terms as the Linux kernel (GPL v2)."
 PROPRIETARY = "This software is proprietary and confidential. All rights reserved.\n"
 PROSE = "".join(f"Step {n}: run the tool again and read what it prints.\n" for n in range(300))
 REFUSED = "non_permissive"
@@ -79,6 +87,31 @@ CASES = {
     "mention": ({"LICENSE": MIT}, "# Unlike readline, which is GPL, this is tiny.\n", "permissive"),
     "list-of-ids": ({"LICENSE": MIT}, 'KNOWN = ["GPL-3.0-only", "AGPL-3.0"]\n', "permissive"),
     "tag-in-string": ({"LICENSE": MIT}, f"EXAMPLE = {tag('GPL-2.0-only')!r}\n", "permissive"),
+    "misspelled-tag": ({}, tag("BSD 3-Clause"), "permissive"),
+    "misspelled-gpl-tag": ({"LICENSE": MIT}, tag("GNU GPL version 2"), REFUSED),
+    "german": ({"LICENSE": MIT}, comment(GERMAN), REFUSED),
+    "same-terms": ({"LICENSE": MIT}, comment(SAME_TERMS), REFUSED),
+    "own-tag": ({"LICENSE": MIT}, tag("LicenseRef-Acme-Proprietary"), REFUSED),
+    "doc-tag": ({"LICENSE": MIT}, f"# @license {GPL_URL} GNU General Public License\n", REFUSED),
+    "governed": ({"LICENSE": MIT}, comment(GOVERNED), REFUSED),
+    "confidential": ({"LICENSE": MIT}, "# CONFIDENTIAL AND PROPRIETARY. Ours.\n", REFUSED),
+    "taken": ({"LICENSE": MIT}, "# Taken from an answer on a forum (CC BY-SA 4.0)\n", REFUSED),
+    "function": ({"LICENSE": MIT}, code("function", 30) + comment(BORROWED), REFUSED),
+    "about-another": ({"LICENSE": MIT}, code("x", 30) + comment(ABOUT_ANOTHER), "permissive"),
+    "reserved": ({"LICENSE": RESERVED}, "", REFUSED),
+    "reuse": ({"LICENSES/GPL-3.0-only.txt": GPL}, "", REFUSED),
+    "reuse-beside-mit": ({"LICENSE": MIT, "LICENSES/GPL-3.0-only.txt": GPL}, "", "permissive"),
+    "debian": ({"LICENSE": MIT, "lib/debian/copyright": GPL}, "", REFUSED),
+    "docs": ({"docs/LICENSE": GPL}, "", REFUSED),
+    "docs-mit": ({"docs/LICENSE": MIT}, "", "no_license"),
+    "npm": ({"package.json": '{"name": "a", "license": "AGPL-3.0-only"}'}, "", REFUSED),
+    "python": ({"pyproject.toml": '[project]\nlicense = {text = "GPLv3"}\n'}, "", REFUSED),
+    "crate": ({"LICENSE": MIT, "lib/Cargo.toml": 'license = "GPL-2.0"\n'}, "", REFUSED),
+    "crate-or": ({"Cargo.toml": 'license = "GPL-2.0-only OR Zlib"\n'}, "", "no_license"),
+    "checker": ({"LICENSE": MIT, "licenses.py": 'DENY = ["GPL-3.0"]\n'}, "", "permissive"),
+    "gpl-source": ({"LICENSE": MIT, "gpl.py": GPL_NOTICE}, "", "permissive"),
+    "readme-name": ({"LICENSE": MIT, "README": "Add no GPL dependencies.\n"}, "", "permissive"),
+    "readme-terms": ({"LICENSE": MIT, "README": "lib/ is under the GPL.\n"}, "", REFUSED),
     "unreadable": ({"LICENSE": b"\0" + GPL.encode()}, "", "unknown"),
     "endless": ({"LICENSE": MIT * (scancode.MAX_SCAN_BYTES // len(MIT) + 1)}, "", "unknown"),
     "labelled": ({}, "", "permissive"),
@@ -105,6 +138,7 @@ def built(tmp_path_factory):
     for name, (files, opening, _) in TYPES.items():
         repository(folder / "in" / name, {**files, "lib/a.py": opening + code(name)})
     repository(folder / "in/them/copier", {"taken.py": code("them/gpl"), "new.py": code("new")})
+    repository(folder / "in/them/windows", {"a.py": code("them/gpl").replace("\n", "\r\n")})
     repository(folder / "in/them/second-copier", {"taken.py": code("twice")})
     repository(folder / "in/them/gpl", {"twice.py": code("twice")})
     repository(folder / "in/them/mit", {"twice.py": code("twice")})
@@ -149,6 +183,7 @@ def test_copyleft_content_does_not_return_through_an_unlicensed_copy(rows):
         "non_permissive_copy",
         "same content as them/gpl/lib/a.py",
     )
+    assert rows["them/windows", "a.py"]["reason"] == "non_permissive_copy"
     assert rows["them/copier", "new.py"]["kept"]
 
 
@@ -191,6 +226,8 @@ def test_a_failed_scan_is_tried_again(stack, monkeypatch):
     [
         ("apache-2.0", "permissive"),
         ("mit or gpl-3.0", "permissive"),
+        ("MIT, Apache-2.0", "permissive"),
+        ("MIT, GPL-2.0-only", REFUSED),
         ("NOASSERTION", REFUSED),
         ("Our Own Terms (v2", REFUSED),
         ("MIT AND", REFUSED),

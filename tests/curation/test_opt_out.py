@@ -10,7 +10,7 @@ def test_copies_go_too_unless_an_unrelated_repository_licenses_them(stack):
     repository("in/leaver/tool", THEIRS)
     repository("in/fan/tool", {"a.py": THEIRS["a.py"], "LICENSE": PERMISSIVE, **OTHERS})
     repository("in/fan/renamed", {**THEIRS, "LICENSE": PERMISSIVE})
-    repository("in/stranger/unlicensed", {"b.py": THEIRS["b.py"], **OTHERS})
+    repository("in/stranger/unlicensed", {"b.py": THEIRS["b.py"].replace("\n", "\r\n"), **OTHERS})
     repository("in/stranger/licensed", {"c.py": THEIRS["c.py"], "LICENSE": PERMISSIVE, **OTHERS})
     repository("in/leavers/tool2", {"d.py": code("d")})
     stack("opt-out", "add", "Leaver")

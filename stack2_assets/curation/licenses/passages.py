@@ -22,7 +22,7 @@ _RESTRICTIVE = [
 _GRANTING = [
     r"spdx.licen[cs]e|licen[cs]ed under|under the terms of|public licen[cs]e|hereby granted",
     r"redistribution and use|you can redistribute|permission to use|(released|distributed) under",
-    r"rel=.licen[cs]e",
+    r"rel=.licen[cs]e|module_licen[cs]e|=head\d (copyright and )?licen[cs]e",
 ]
 _LEGAL = [
     r"licen[cs]|lizenz|\bmit\b|\bbsd|apache[- ,]*(v|2|1|lic|soft)|apache\.org/lic|\bisc\b|\bcc0",
@@ -39,6 +39,11 @@ _CLUSTER_GAP_BYTES = 400
 _CONTEXT_LINES = 3
 _LINE_REACH_BYTES = 600
 _SENTENCE_END = re.compile(rb"[.;>)\"/][\s*#/]*$")
+_LICENSE_FIELD = re.compile(
+    rb"""(?:^|[{,(.])[ \t]*["']?licenses?["']? *[:=] *(?:\{ *text *= *|\[\s*)?["']?"""
+    rb"""(?P<value>[A-Za-z][^"'\r\n]{1,200})""",
+    re.MULTILINE | re.IGNORECASE,
+)
 _COMMENT_MARK = re.compile(rb"\s*([^\w\s]*)")
 
 
@@ -128,8 +133,18 @@ def _comment_mark(line: bytes) -> bytes:
     return _COMMENT_MARK.findall(line)[0][-1:]  # type: ignore[no-any-return]
 
 
+def of_manifest(text: bytes) -> list[Passage]:
+    """The package's own licence field, as a statement that ScanCode understands."""
+    if not (field := _LICENSE_FIELD.search(text)):
+        return []
+    opening = b"SPDX-License-Identifier: " if b" OR " in field["value"] else b"License: "
+    return [Passage(text.count(b"\n", 0, field.start("value")) + 1, opening + field["value"], True)]
+
+
 def find(text: bytes, role: str) -> list[Passage]:
-    """`role` is `license` (such as COPYING), `license_like` (such as README) or `source`."""
+    """`role` is `license` (such as COPYING), `license_like` (README), `manifest` or `source`."""
+    if role == "manifest":
+        return of_manifest(text)
     return of_source_file(text) if role == "source" else of_license_file(text, role == "license")
 
 
@@ -142,5 +157,5 @@ def _measure(text: bytes, role: str) -> tuple[list[dict[str, object]]]:
 
 _PASSAGE = pl.Struct({"digest": pl.String, "line": pl.Int64, "restrictive": pl.Boolean})
 PASSAGES = Signal(
-    "license_passages", (3, _PATTERNS), _measure, {"passages": pl.List(_PASSAGE)}, ("role",)
+    "license_passages", (4, _PATTERNS), _measure, {"passages": pl.List(_PASSAGE)}, ("role",)
 )

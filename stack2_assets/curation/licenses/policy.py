@@ -9,8 +9,9 @@ import polars as pl
 from license_expression import OR, ExpressionError, LicenseWithExceptionSymbol, Licensing
 
 from stack2_assets.config import LicensePolicy
-from stack2_assets.curation import lists
+from stack2_assets.curation import copies, lists
 from stack2_assets.storage import ledger
+from stack2_assets.storage.signals import Signals
 
 PERMISSIVE_IDS = frozenset(lists.load("permissive-license-ids"))
 IGNORED_IDS = frozenset(lists.load("ignored-license-ids"))
@@ -27,6 +28,7 @@ class Finding(NamedTuple):
     path: str
     first_line: int = 0
     last_line: int = 0
+    mention: bool = False
 
     def __str__(self) -> str:
         lines = f":{self.first_line}-{self.last_line}" if self.first_line else ""
@@ -67,6 +69,7 @@ def from_label(label: str, where: str) -> Finding:
     if label.strip().lower() in ("noassertion", "other"):
         return Finding(_REFERENCE_ID, (), where)
     spelled = re.sub(r"[\w.+-]+", lambda word: _BY_LOWER_CASE.get(word[0].lower(), word[0]), label)
+    spelled = re.sub(" *[,;] *", " AND ", spelled)
     try:
         ids = _ids(spelled)
     except (ExpressionError, IndexError):
@@ -80,7 +83,7 @@ def from_label(label: str, where: str) -> Finding:
     return Finding(spelled, tuple(sorted(binding)), where)
 
 
-def _is_harmless(finding: Finding) -> bool:
+def is_harmless(finding: Finding) -> bool:
     refused = _ids(finding.expression) - PERMISSIVE_IDS - IGNORED_IDS - {_REFERENCE_ID}
     return _avoids(finding.expression, refused)
 
@@ -88,7 +91,7 @@ def _is_harmless(finding: Finding) -> bool:
 def judge(findings: Sequence[Finding], own: bool = False) -> Verdict:
     """Licences accumulate: every finding that covers the file must be acceptable."""
     ids = frozenset().union(*(_ids(finding.expression) for finding in findings))
-    offending = [finding for finding in findings if not _is_harmless(finding)]
+    offending = [finding for finding in findings if not is_harmless(finding)]
     if not offending and ids & PERMISSIVE_IDS:
         license_type = "permissive"
     elif own:
@@ -107,7 +110,7 @@ def refused_types(policy: LicensePolicy) -> list[str]:
     return ["non_permissive", "unknown", *(["no_license"] if policy == "permissive" else [])]
 
 
-def apply(records: pl.DataFrame, policy: LicensePolicy) -> pl.DataFrame:
+def apply(signals: Signals, records: pl.DataFrame, policy: LicensePolicy) -> pl.DataFrame:
     if policy == "any":
         return records
     kind, evidence = pl.col("license_type"), pl.col("license_evidence")
@@ -116,10 +119,8 @@ def apply(records: pl.DataFrame, policy: LicensePolicy) -> pl.DataFrame:
     restricted = (
         records.filter(kind == "non_permissive")
         .join(records.filter(kind == "permissive"), on="blob", how="anti")
-        .group_by("blob")
-        .agg(original=pl.format("{}/{}", "repo", "path").min())
+        .select("blob", original=pl.format("{}/{}", "repo", "path"))
     )
-    records = records.join(restricted, on="blob", how="left", maintain_order="left")
-    is_copy = pl.col("original").is_not_null() & kind.is_in(["no_license", "own"])
-    detail = pl.format("same content as {}", "original")
+    records = copies.find(signals, records, restricted, kind.is_in(["no_license", "own"]))
+    is_copy, detail = pl.col("original").is_not_null(), pl.format("same content as {}", "original")
     return ledger.drop(records, is_copy, "license", "non_permissive_copy", detail).drop("original")

@@ -8,21 +8,15 @@ from typing import Any
 
 import polars as pl
 
-from stack2_assets.curation.licenses import passages, policy
+from stack2_assets.curation.licenses import passages, policy, wording
 from stack2_assets.storage.signals import MeasurementError, Signal
 
 MAX_SCAN_BYTES = 2**20
 # ScanCode's categories that bind even someone who owns the rest of the repository.
 _THIRD_PARTY_CATEGORIES = {"Copyleft", "Copyleft Limited", "Source-available", "Non-Commercial"}
 _MIN_NOTICE_WORDS = 20
-# The last is a copyright line without the word: "# 2017, A. Name, GPLv3".
-_COPYRIGHT_MARK = re.compile(r"copyright|\(c\)|©|^[^\w\"']*(19|20)\d\d(-\d{4})?[, ]", re.IGNORECASE)
-_CLAIM = re.compile(
-    r"(?<![\"'`])\bthis (work|file|document|page|code|script|module) is "
-    r"(licen[cs]ed|released|distributed) under|<(a|link) rel=.licen[cs]e. href=",
-    re.IGNORECASE,
-)
-_SPDX_COMMENT = re.compile(r"[^\w\"'`]*(rem |dnl )?spdx", re.IGNORECASE)
+_MAX_NAME_WORDS = 3
+_TAG = "1-spdx-id"
 
 
 @cache
@@ -48,7 +42,9 @@ def _matches(text: str, approximate: bool) -> Any:
     return index.match_query(query, approximate=approximate)
 
 
-def _finding(expression: str, matches: Any, anywhere: bool = True) -> dict[str, object]:
+def _finding(
+    expression: str, matches: Any, anywhere: bool = True, mention: bool = False
+) -> dict[str, object]:
     loaded = _load()
     parsed = loaded.licensing.parse(expression)
     known = {key: loaded.db[key] for key in loaded.licensing.license_keys(parsed)}
@@ -59,6 +55,7 @@ def _finding(expression: str, matches: Any, anywhere: bool = True) -> dict[str, 
         "first_line": min(match.start_line for match in matches),
         "last_line": max(match.end_line for match in matches),
         "anywhere": anywhere,
+        "mention": mention,
     }
 
 
@@ -70,23 +67,35 @@ def _in_license_file(text: str) -> list[dict[str, object]]:
     if not matches:
         return []
     grouped = [LicenseDetection.from_matches(matches=group) for group in group_matches(matches)]
+    lines = text.splitlines()
+
+    def is_mention(match: Any) -> bool:
+        is_short = match.len() <= _MAX_NAME_WORDS
+        return is_short and not wording.is_about_terms(lines[: match.end_line][-3:])
+
     return [
-        _finding(detection.license_expression, detection.matches)
+        _finding(
+            detection.license_expression,
+            detection.matches,
+            mention=all(map(is_mention, detection.matches)),
+        )
         for detection in process_detections(grouped, _load().licensing)
         if detection.license_expression
     ]
 
 
-def _named_matches(text: str, approximate: bool) -> Any:
-    """Short notices differ only in the licence's name, so a fuzzy match can give the wrong one."""
-    matches = _matches(text, approximate)
-    doubtful = [m for m in matches if m.coverage() < 100 and m.rule.length < 2 * _MIN_NOTICE_WORDS]
-    exact = _matches(text, approximate=False) if doubtful and approximate else []
-    for match in doubtful:
-        named = [each.rule.license_expression for each in exact if each.qspan in match.qregion()]
-        if named and all(_is_permissive(expression) for expression in named):
-            matches.remove(match)
-    return matches
+def _named_matches(text: str, approximate: bool) -> list[Any]:
+    """The matches, with each doubtful fuzzy one replaced by the exact ones that it hides."""
+    exact = cache(lambda: _matches(text, approximate=False))
+    trusted = []
+    for match in _matches(text, approximate):
+        is_faint = match.coverage() < 50 and match.len() < _MIN_NOTICE_WORDS
+        is_short = match.coverage() < 100 and match.rule.length < 2 * _MIN_NOTICE_WORDS
+        hidden = [m for m in exact() if m.qspan in match.qregion()] if is_faint or is_short else []
+        # Short notices differ only in the licence's name, so a fuzzy match can give the wrong one.
+        is_misnamed = hidden and all(_is_permissive(m.rule.license_expression) for m in hidden)
+        trusted += [m for m in hidden if m.coverage() >= 50] if is_faint or is_misnamed else [match]
+    return trusted
 
 
 def _is_permissive(expression: str) -> bool:
@@ -94,24 +103,31 @@ def _is_permissive(expression: str) -> bool:
     return bool(known and known.spdx_license_key in policy.PERMISSIVE_IDS)
 
 
+def _meant_by_tag(line: str) -> str:
+    """The licence in a tag that is not SPDX, such as "BSD 3-Clause". A private one is unknown."""
+    matches = _matches(f"License: {line.partition(':')[2]}", approximate=False)
+    known = [m.rule.license_expression for m in matches if not m.rule.has_unknown]
+    return " AND ".join(f"({expression})" for expression in known) or "unknown-spdx"
+
+
 def _in_source_file(text: str, approximate: bool) -> list[dict[str, object]]:
     """Only what puts the file under a licence, as opposed to mentioning one."""
     lines, findings = text.splitlines(), []
     for match in _named_matches(text, approximate):
         rule, line = match.rule, lines[match.start_line - 1]
-        if re.search("unknown|see-license", rule.license_expression) or rule.is_license_clue:
-            continue  # "see LICENSE" leaves the matter to the licence files
-        if match.coverage() < 50 and match.len() < _MIN_NOTICE_WORDS:
-            continue
         is_tag = "spdx" in line.lower()
-        if is_tag and not (_SPDX_COMMENT.match(line) or _COPYRIGHT_MARK.search(line)):
+        if is_tag and not wording.is_tag(line):
             continue  # a string or a sentence about tags
-        is_claim = bool(_CLAIM.search(" ".join(lines[: match.end_line][-3:])))
-        if rule.is_license_reference and not is_claim:
-            other_words = len(re.findall(r"\w+", line)) - match.len()
-            stands_alone = other_words <= 2 and not re.search("[\"'`=]", line)
-            if not (stands_alone or _COPYRIGHT_MARK.search(line)):
-                continue
+        if match.matcher == _TAG and "unknown" in rule.license_expression:
+            findings.append(_finding(_meant_by_tag(line), [match]))
+            continue
+        if re.search("unknown|see-license", rule.license_expression):
+            continue  # "see LICENSE" leaves the matter to the licence files
+        context = lines[: match.end_line][-3:]
+        is_claim = wording.claims(context)
+        is_mention = rule.is_license_reference or rule.is_license_clue
+        if is_mention and not (is_claim or wording.states_in_header(context, line, match.len())):
+            continue
         anywhere = is_tag or is_claim or match.len() >= _MIN_NOTICE_WORDS
         findings.append(_finding(rule.license_expression, [match], anywhere))
     return findings
@@ -124,11 +140,16 @@ def _scan(text: bytes, role: str, digest: str, thorough: bool) -> tuple[list[dic
     decoded = passage.text.decode(errors="ignore")  # a long line may be cut inside a character
     _load()
     try:
-        return (
-            _in_source_file(decoded, thorough) if role == "source" else _in_license_file(decoded),
+        found = (
+            _in_source_file(decoded, thorough) if role == "source" else _in_license_file(decoded)
         )
     except Exception as error:
         raise MeasurementError(f"ScanCode raised {type(error).__name__}") from error
+    if not found and role in ("source", "license") and (line := wording.reserving_line(decoded)):
+        # ScanCode knows licences, but few of the ways in which people refuse to give one.
+        lines = {"first_line": line, "last_line": line, "anywhere": False, "mention": False}
+        found = [{"expression": "LicenseRef-scancode-proprietary-license", "copyleft": [], **lines}]
+    return (found,)
 
 
 _FINDING = pl.Struct(
@@ -139,11 +160,13 @@ _FINDING = pl.Struct(
         "last_line": pl.Int64,
         # False for a short statement, which counts only in a file's header.
         "anywhere": pl.Boolean,
+        # True for a licence's bare name in a README's prose.
+        "mention": pl.Boolean,
     }
 )
 SCAN = Signal(
     "licenses",
-    (3, version("scancode-toolkit")),
+    (6, version("scancode-toolkit")),
     _scan,
     {"findings": pl.List(_FINDING)},
     arguments=("role", "digest", "thorough"),

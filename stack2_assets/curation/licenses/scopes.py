@@ -10,7 +10,7 @@ import polars as pl
 
 from stack2_assets.curation import lists
 from stack2_assets.curation.licenses.passages import HEADER_LINES, PASSAGES
-from stack2_assets.curation.licenses.policy import Finding, Verdict, from_label, judge
+from stack2_assets.curation.licenses.policy import Finding, Verdict, from_label, is_harmless, judge
 from stack2_assets.curation.licenses.scancode import SCAN
 from stack2_assets.sources import names
 from stack2_assets.storage import ledger
@@ -18,7 +18,7 @@ from stack2_assets.storage.executor import Executor
 from stack2_assets.storage.runtime import Runtime
 from stack2_assets.storage.signals import Signals
 
-VERSION = (3, PASSAGES.fingerprint, SCAN.fingerprint)
+VERSION = (4, PASSAGES.fingerprint, SCAN.fingerprint)
 _SCAN_SHARD_BYTES = 2**20
 
 _NAME = pl.col("path").str.extract("([^/]*)$")
@@ -29,9 +29,23 @@ _IS_LICENSE = _NAME.str.contains(
     r"(?i)^((un)?li[cs]en[cs]e|copying|copyright)([-_][\w-]+)?(\.(txt|md|rst|pdf|rtf|docx?))?$"
 )
 ROLE = pl.when(_IS_LICENSE).then(pl.lit("license")).otherwise(pl.lit("license_like"))
+# license.go or About.jsx is code, which speaks only for itself. LICENSE.php is not.
+_IS_CODE = _NAME.str.contains(
+    r"\.([cm]?[jt]sx?|pyi?|go|[ch](c|pp)?|cs|java|kt|scala|r[bs]|php|swift|sh|p[lm]|lua|dart"
+    r"|vue|svelte|s?css|sql|json|ya?ml|toml)$"
+) & ~_NAME.str.contains("^(LICEN[CS]E|COPYING)")
+_COVERS_FOLDER = (IS_LICENSE_LIKE & ~_IS_CODE) | pl.col("path").str.contains(
+    r"(^|/)LICENSES/[^/]+\.txt$"
+)
+_IS_MANIFEST = _NAME.str.contains(
+    r"^(package\.json|composer\.json|pyproject\.toml|setup\.(py|cfg)|Cargo\.toml|.+\.gemspec)$"
+)
+# Folders in which projects keep the licence of the folder above.
+_ANNEXES = {"LICENSES", ".github", "doc", "docs", "debian"}
 _VERDICTS = pl.Schema(
     {"license_type": pl.String(), "licenses": pl.List(pl.String), "license_evidence": pl.String()}
 )
+_Place = tuple[str, str, str]  # host, repository and folder
 
 
 @dataclass(frozen=True)
@@ -53,7 +67,7 @@ class _Folders:
     """What each folder inherits: a licence file covers its folder and everything below."""
 
     def __init__(self) -> None:
-        self.stated: dict[tuple[str, str, str], _Evidence] = defaultdict(_Evidence)
+        self.stated: dict[_Place, _Evidence] = defaultdict(_Evidence)
         self.inherited = cache(self._inherited)
 
     def _inherited(self, host: str, repo: str, folder: str) -> _Evidence:
@@ -81,9 +95,28 @@ def _folders(signals: Signals, scanner: Signals, records: pl.DataFrame) -> _Fold
     files = _license_files(records).filter(~outweighed)
     stated = _scan(signals, scanner, files.filter(pl.col("blob").is_not_null()))
     columns = ["record_id", "host", "repo", "path", "blob", "reason"]
-    for record, host, repo, path, blob, reason in files.select(columns).iter_rows():
-        unread = _Evidence(failures=(f"{path} cannot be read ({reason})",))
-        folders.stated[host, repo, posixpath.dirname(path)] += stated[record] if blob else unread
+    hints: dict[_Place, _Evidence] = defaultdict(_Evidence)
+    licensed = set()
+    # Sorted by role, so a folder's LICENSE comes before its README.
+    for record, host, repo, path, blob, reason, role in files.select(*columns, "role").iter_rows():
+        folder = posixpath.dirname(path)
+        above, name = posixpath.split(folder)
+        found = stated[record] if blob else _Evidence((), (f"{path} cannot be read ({reason})",))
+        if role == "manifest":
+            hints[host, repo, folder] += found
+            continue
+        if role == "license" and judge(found.findings).license_type == "permissive":
+            licensed.add((host, repo, folder))
+        elif role == "license_like" and (host, repo, folder) in licensed:
+            found = replace(found, findings=tuple(f for f in found.findings if not f.mention))
+        folders.stated[host, repo, folder] += found
+        if name in _ANNEXES and (role == "license" or name == "LICENSES"):
+            hints[host, repo, above] += found
+    # A hint can refuse a folder that states no licence itself, but cannot vouch for one.
+    for place, hint in hints.items():
+        if not folders.stated[place].verdict(own=False).licenses:
+            refusing = tuple(each for each in hint.findings if not is_harmless(each))
+            folders.stated[place] += _Evidence(refusing, hint.failures)
     return folders
 
 
@@ -113,7 +146,7 @@ def label(runtime: Runtime, records: pl.DataFrame) -> pl.DataFrame:
         # A notice cannot rescue a file from its folder's licence, so those files need no scan.
         kinds = pl.Series([verdict.license_type for verdict in verdicts], dtype=pl.String)
         sources = files.with_columns(role=pl.lit("source"), thorough=kinds == "no_license")
-        sources = sources.filter(kinds != "non_permissive").filter(~IS_LICENSE_LIKE)
+        sources = sources.filter(kinds != "non_permissive").filter(~_COVERS_FOLDER)
         own_evidence = _scan(runtime.signals, scanner, sources)
     for record, declared in _declared(files).items():
         own_evidence[record] += declared
@@ -135,7 +168,9 @@ def _license_files(records: pl.DataFrame) -> pl.DataFrame:
     """The files that may license their folder. `blob` is null if one cannot be read."""
     repository = ["host", "repo"]
     readable = records.filter(ledger.ALIVE).select(*repository, target="path", blob="blob")
-    candidates = records.filter(IS_LICENSE_LIKE).join(readable, on=repository, how="semi")
+    candidates = records.filter(_COVERS_FOLDER | _IS_MANIFEST).join(
+        readable, on=repository, how="semi"
+    )
     # A link is looked up among the repository's own files, never on the disk.
     targets = [
         posixpath.normpath(posixpath.join(posixpath.dirname(path), detail))
@@ -143,8 +178,9 @@ def _license_files(records: pl.DataFrame) -> pl.DataFrame:
         else path
         for path, reason, detail in candidates.select("path", "reason", "detail").iter_rows()
     ]
+    role = pl.when(_IS_MANIFEST).then(pl.lit("manifest")).otherwise(ROLE)
     return (
-        candidates.select("record_id", *repository, "path", "reason", role=ROLE, thorough=True)
+        candidates.select("record_id", *repository, "path", "reason", role=role, thorough=True)
         .with_columns(target=pl.Series(targets, dtype=pl.String))
         .join(readable, on=[*repository, "target"], how="left")
         .filter(pl.col("blob").is_not_null() | _IS_LICENSE)
@@ -169,6 +205,7 @@ def _scan(signals: Signals, scanner: Signals, files: pl.DataFrame) -> dict[str, 
                     path,
                     each["first_line"] + line - 1,
                     each["last_line"] + line - 1,
+                    each["mention"],
                 )
                 for each in findings or ()
                 if each["anywhere"] or each["first_line"] + line - 1 <= HEADER_LINES
