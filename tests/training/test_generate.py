@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -51,8 +52,11 @@ def test_sampling_follows_the_seed(model):
     assert texts[0] == texts[1] != texts[2]
 
 
-def test_impossible_requests(model):
+def test_impossible_requests(model, tmp_path):
+    unwindowed = shutil.copytree(model, tmp_path / "model")
+    stored = json.loads((unwindowed / "config.json").read_text())
+    (unwindowed / "config.json").write_text(json.dumps(stored | {"sliding_window": None}))
     with pytest.raises(TrainingError, match="and the model 48 positions"):
-        Generator(model).generate("x " * 100)
+        Generator(str(unwindowed)).generate("x " * 100)
     with pytest.raises(TrainingError, match="temperature"):
         Generator(model).generate("x", temperature=-1)
