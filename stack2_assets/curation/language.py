@@ -36,7 +36,8 @@ def is_known(name: str) -> bool:
 
     # The bindings have no look-up by name, but a modeline's mode is one.
     modeline = f"-*- mode: {name.replace(' ', '_')} -*-".encode()
-    return enry.get_language_by_emacs_modeline(modeline).language.lower() == name.lower()
+    found: str = enry.get_language_by_emacs_modeline(modeline).language
+    return found.lower() == name.lower()
 
 
 def partition_key(language: str | None) -> str:
