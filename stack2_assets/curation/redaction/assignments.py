@@ -1,7 +1,7 @@
 """The ways in which code and configuration give a value to a name."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from stack2_assets.curation.redaction.spans import Detector, Window, before, matching
 
@@ -45,11 +45,14 @@ def _is_unlike_a_word(value: bytes) -> bool:
 
 
 def assigned(
-    endings: str, min_chars: int, kind: str, accept: Callable[[bytes, bytes], bool]
+    patterns: Sequence[str], min_chars: int, kind: str, accept: Callable[[bytes, bytes], bool]
 ) -> list[Detector]:
-    """Detectors for values whose name has one of these endings and which pass `accept`."""
+    """Detectors for values whose name ends in one of these patterns and which pass `accept`."""
     # The name's start is found by looking back, since a pattern that opens with \w* is quadratic.
-    name = rf"(?P<name>(?i:{endings})(?:_?\d)?)"
+    # Opening with a set of first letters lets `re` skip through a long line.
+    endings, firsts = "|".join(patterns), "".join(sorted({each[0] for each in patterns}))
+    rests = "|".join(f"(?<={each[0]}){each[1:]}" for each in patterns)
+    name = rf"(?P<name>[{firsts}{firsts.upper()}](?i:{rests})(?:_?\d)?)"
     joint = (
         rf"\\?[\"']?\]?{_TYPE}[ \t]{{0,40}}(?P<operator>{_OPERATOR})[ \t]{{0,40}}{_STRING_PREFIX}"
     )

@@ -144,7 +144,12 @@ DETECTORS = [
     ),
     *(_shaped(*shape) for shape in _SHAPES.values()),
     Detector(r"PRIVATE KEY( BLOCK)?-----", _find_blocks),
-    *assigned("key|token|secret|credentials?|auth|key_?base", _MIN_KEY_CHARS, "KEY", _is_key),
+    *assigned(
+        ["key(?:_?base)?", "token", "secret", "credentials?", "auth"],
+        _MIN_KEY_CHARS,
+        "KEY",
+        _is_key,
+    ),
     matching(
         r"(Bearer|Basic|[tT]oken) [\w+/=.~-]{12}",
         r"(?:Bearer|Basic|[\"' ][tT]oken) (?P<value>[\w+/~-][\w+/.~-]{14,2048}={0,2})",

@@ -101,7 +101,9 @@ DETECTORS = [
         "PASSWORD",
         _has_value,
     ),
-    *assigned("pass(?:word|wd|phrase)?|pwd|_pw|secret", _MIN_CHARS, "PASSWORD", _is_password),
+    *assigned(
+        ["pass(?:word|wd|phrase)?", "pwd", "_pw", "secret"], _MIN_CHARS, "PASSWORD", _is_password
+    ),
     matching(
         r"://[^\s/:\"']*:[^\s/\"']+@",
         r"://[^\s/:\"'<>]{0,128}:(?P<value>[^\s/\"'<>\\]{3,256})@(?=[\w\[${%])",
