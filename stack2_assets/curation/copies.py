@@ -20,15 +20,15 @@ _TWIN = Signal("line_ending_twins", 1, _twin, {"twin": pl.String()})
 def find(
     signals: Signals, records: pl.DataFrame, originals: pl.DataFrame, where: pl.Expr
 ) -> pl.DataFrame:
-    """Give each living record that meets `where` the `original` of its `blob`, if it has one."""
+    """Give each record that meets `where` the `original` of its `blob`, if it has one."""
     if originals.is_empty():
         return records.with_columns(original=pl.lit(None, pl.String))
-    names, wanted = originals.group_by("blob").agg(pl.min("original")), ledger.ALIVE & where
+    names = originals.group_by("blob").agg(pl.min("original"))
     found = (
         pl.col(column).replace_strict(names["blob"], names["original"], default=None)
         for column in ("blob", "twin")
     )
-    records = signals.join(_TWIN, records, wanted)
-    return records.with_columns(original=pl.when(wanted).then(pl.coalesce(found))).drop(
+    records = signals.join(_TWIN, records, ledger.ALIVE & where)
+    return records.with_columns(original=pl.when(where).then(pl.coalesce(found))).drop(
         "twin", "failure"
     )

@@ -33,7 +33,7 @@ def _ingest(runtime: Runtime) -> Entry:
 
 
 def _licensed_inputs(runtime: Runtime) -> object:
-    return 1, scopes.VERSION, runtime.config.licenses, REPOSITORIES.current(runtime).fingerprint
+    return 2, scopes.VERSION, runtime.config.licenses, REPOSITORIES.current(runtime).fingerprint
 
 
 def _license(runtime: Runtime) -> Entry:

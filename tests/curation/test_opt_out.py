@@ -52,3 +52,12 @@ def test_an_opt_out_follows_a_repository_through_renames(stack):
     stack("opt-out", "add", "old")
     stack.run("in", settings={"sources.github_events": "events.json"})
     assert stack.verdicts() == {"new/name/a.py": "opted_out", "gone/first/a.py": "kept"}
+
+
+def test_copied_binaries_count_towards_being_a_fork(stack):
+    files = {"a.py": code("a"), **{f"{n}.png": bytes([0, n]) * 100 for n in range(4)}}
+    repository("in/leaver/tool", files)
+    repository("in/fan/renamed", {**files, "LICENSE": PERMISSIVE})
+    stack("opt-out", "add", "leaver")
+    stack.run("in")
+    assert stack.verdicts()["fan/renamed/a.py"] == "copy_of_opted_out"

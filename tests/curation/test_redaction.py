@@ -181,6 +181,10 @@ def test_templates_labels_and_operators_stay(line, syntax):
     assert redact(line, syntax) == line
 
 
+def test_a_long_token_without_quotes():
+    assert redact(f"AWS_SESSION_TOKEN={noise(2000)}", "config") == "AWS_SESSION_TOKEN=<KEY>"
+
+
 def test_keys_with_punctuation_and_encoded_key_files():
     for _ in range(50):
         key = noise(50, string.ascii_lowercase + string.digits + "!@#$%^&*(-_=+)")

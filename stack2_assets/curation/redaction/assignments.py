@@ -29,14 +29,15 @@ _CONTINUATIONS = [
     r": [>|]-?\s{1,80}",  # a YAML block
     r"[\"']? ?[:=] ?[(\\]?\r?\n\s{0,80}(?=[\"'])",  # a wrapped line
 ]
-_MAX_BARE_CHARS = 512
+_MAX_BARE_CHARS = 2048
 
 
 def _bare(min_chars: int) -> str:
     """A value without quotes. A bracket or comma at its end belongs to the code around it."""
     inner = r"[^\s\"'`;&\\(,}\])]"
     character = rf"(?:{inner}|[,}}\])](?={inner}))"
-    return rf"(?P<value>(?!=){character}{{{min_chars},{_MAX_BARE_CHARS}}}+)"
+    too_long = rf"{inner}{{{_MAX_BARE_CHARS + 1}}}"  # a plain set finds that out much faster
+    return rf"(?P<value>(?!=|{too_long}){character}{{{min_chars},{_MAX_BARE_CHARS}}}+)"
 
 
 def _is_unlike_a_word(value: bytes) -> bool:

@@ -44,4 +44,4 @@ def _measure(text: bytes, syntax: str) -> tuple[list[dict[str, object]]]:
     return ([span._asdict() for span in find(text, syntax)],)
 
 
-RULES = Signal("personal_data", 4, _measure, {"spans": SPANS}, ("syntax",))
+RULES = Signal("personal_data", 5, _measure, {"spans": SPANS}, ("syntax",))
