@@ -14,11 +14,21 @@ from pydantic import BaseModel, ValidationError
 from stack2_assets.config import Config
 from stack2_assets.errors import UserError
 from stack2_assets.text import read_text
+from stack2_assets.urls import is_url, without_credentials
 
 DEFAULT_FILE = Path("stack2.yaml")
 REPOSITORIES = "sources.repositories"
 # Their relative paths are made absolute at once, since later runs may start anywhere.
-_PATH_KEYS = {REPOSITORIES, "decontamination.benchmarks", "filters.python", "malware.signatures"}
+_PATH_KEYS = {
+    REPOSITORIES,
+    "sources.tables",
+    "sources.software_heritage",
+    "sources.repository_table",
+    "sources.github_events",
+    "decontamination.benchmarks",
+    "filters.python",
+    "malware.signatures",
+}
 _PATH_OR_NAME_KEYS = {
     "tokenizer.source",
     "redaction.model",
@@ -26,17 +36,8 @@ _PATH_OR_NAME_KEYS = {
     "training.init_from",
     "training.resume_from",
 }
-_PATH_KEYS |= {
-    f"sources.{key}" for key in ("tables", "software_heritage", "repository_table", "github_events")
-}
 _ACCOUNT_KEYS = {"sources.github", "sources.gitlab"}
-# People paste passwords unescaped, slashes and all.
-_URL = re.compile(r"(?i)([a-z][a-z0-9+.-]*://)(?:([^/]*|[^/:]*:[^@]*)@)?([^/?#]*)([^?#]*).*")
-_SCP = re.compile(r"([\w.-]+@[\w.-]+|[\w-]+(\.[\w-]+)+):.+")
 _LOGIN = re.compile(r"[^/@:]+:[^/@]+@")
-# User names and passwords that were typed into URLs, by the URL without them.
-# They end with the process.
-TYPED_CREDENTIALS: dict[str, tuple[str, str]] = {}
 
 
 class Settings(BaseModel):
@@ -165,30 +166,6 @@ def _anchor(key: str, value: Any, base: Path) -> Any:
         located = _locate(value, base)
         return located if Path(located).exists() else value
     return value
-
-
-def is_url(source: str) -> bool:
-    return bool(_URL.fullmatch(source) or _SCP.fullmatch(source))
-
-
-def origin_of(url: str) -> str:
-    """The scheme, host and port."""
-    return _URL.sub(r"\1\3", url).lower()
-
-
-def without_credentials(url: str) -> str:
-    """What may be saved and shown. Over HTTP even a user name may be a token."""
-    if url.count("://") > 1:
-        raise UserError("two URLs are run together; write a list as [first, second]")
-    if not (match := _URL.fullmatch(url.strip())):
-        return url
-    scheme, (user, _, password) = match[1].lower(), (match[2] or "").partition(":")
-    place = f"{match[3]}{match[4].rstrip('/')}"
-    if not scheme.startswith("http"):
-        return f"{scheme}{user and f'{user}@'}{place}"
-    if match[2]:
-        TYPED_CREDENTIALS[scheme + place] = (unquote(user), unquote(password))
-    return scheme + place
 
 
 def _locate(path: str, base: Path) -> str:

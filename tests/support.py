@@ -13,6 +13,7 @@ from stack2_assets.cli.main import main
 
 PERMISSIVE = "SPDX-License-Identifier: MIT\n"
 COPYLEFT = "SPDX-License-Identifier: GPL-3.0-only\n"
+C_CODE = "".join(f"int add_{n}(int value) {{ return value + {n}; }}\n" for n in range(9))
 _WORDS = """alpha batch cursor delta entry field graph handle index join kernel label merge node
 offset parse queue range shard table unit value width yield_ zone""".split()  # noqa: SIM905
 

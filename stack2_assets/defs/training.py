@@ -18,8 +18,9 @@ from stack2_training.runs import RunResult, latest_run, mark_latest, read_result
 def _latest_builds_on(runtime: Runtime, result: RunResult) -> bool:
     """Whether the latest model is this run's long-context stage, which is then still up to date."""
     folder = runtime.workspace.models
+    latest = latest_run(folder)
     return runtime.config.training.long_context is not False and any(
-        checkpoint.parents[1] == latest_run(folder) and last_step == result.steps[-1]
+        checkpoint.parents[1] == latest and last_step == result.steps[-1]
         for checkpoint, info in latest_checkpoints(folder)
         for _, last_step in info.earlier_stages
     )

@@ -8,10 +8,10 @@ import time
 from pathlib import Path
 
 from stack2_assets.errors import UserError
-from stack2_assets.settings import origin_of
 from stack2_assets.sources.credentials import Login
 from stack2_assets.sources.git import GitReader
 from stack2_assets.sources.snapshot import RepositoryError
+from stack2_assets.urls import origin_of
 
 ATTEMPTS = 3
 TIMEOUT_SECONDS = 3_600

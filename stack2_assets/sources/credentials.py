@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from stack2_assets.errors import UserError
-from stack2_assets.settings import TYPED_CREDENTIALS, origin_of
 from stack2_assets.sources.hosts import PUBLIC_HOSTS, Account
+from stack2_assets.urls import TYPED_CREDENTIALS, origin_of
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -142,9 +142,7 @@ class Dataset:
         return names.Name("", Path(self._location).name.partition(".")[0] or "table")
 
     def _entry(self, number: int, name: names.Name, row: Row) -> Entry:
-        def get(fact: str) -> Any:
-            return cells.first(row, self._columns[fact])
-
+        get = partial(self._get, row)
         size, problem, detail = _count(get("bytes")) or 0, None, None
         if self.has_content:
             key: str | None = f"{number:012}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 from urllib.parse import quote, urlsplit
 
 from stack2_assets.errors import UserError
-from stack2_assets.settings import origin_of
+from stack2_assets.urls import origin_of
 
 if TYPE_CHECKING:
     from stack2_assets.sources.api import Api

@@ -8,10 +8,9 @@ from urllib.parse import unquote
 import polars as pl
 
 from stack2_assets.errors import UserError
+from stack2_assets.urls import USER_INFO
 
-# People paste passwords unescaped, slashes and all.
-_USER_INFO = r"(?:[^/]*|[^/:]*:[^@]*)@"
-_URL = re.compile(rf"(?i)[a-z][a-z0-9+.-]*://(?:{_USER_INFO})?([^/:@]+)(?::\d*)?/+([^?#]*)")
+_URL = re.compile(rf"(?i)[a-z][a-z0-9+.-]*://(?:(?:{USER_INFO})@)?([^/:@]+)(?::\d*)?/+([^?#]*)")
 _SCP = re.compile(r"(?:[^/]*@)?([^/:@\\]{2,}):/*([^/].*)")
 _HOST_AND_PATH = re.compile(r"((?:[\w-]+\.)+(?:com|org|net|io|ht|dev))/(.+)", re.IGNORECASE)
 _WEB_PAGE = re.compile(r"^([^/]+/.+?)/(?:-|tree|blob|issues|pulls?|commits?)(?:/.*)?$")

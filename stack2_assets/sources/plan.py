@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 from stack2_assets.config import Sources
 from stack2_assets.errors import UserError
-from stack2_assets.settings import is_url
 from stack2_assets.sources import archives, folders, names, records
 from stack2_assets.sources.hosts import PUBLIC_HOSTS, Account, GitHub, GitLab
+from stack2_assets.urls import is_url
 
 _TABLE_FORMATS = (".parquet", ".jsonl", ".ndjson", ".json")
 _EVENT_FORMATS = (".json", ".jsonl", ".ndjson")

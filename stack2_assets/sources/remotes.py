@@ -13,7 +13,6 @@ from pathlib import Path
 
 from stack2_assets.errors import UserError
 from stack2_assets.hashing import fingerprint
-from stack2_assets.settings import origin_of, without_credentials
 from stack2_assets.sources import cloning, names
 from stack2_assets.sources.credentials import Credentials, Login
 from stack2_assets.sources.git import GitReader
@@ -31,6 +30,7 @@ from stack2_assets.sources.snapshot import (
 )
 from stack2_assets.storage.files import publish
 from stack2_assets.storage.runtime import Runtime
+from stack2_assets.urls import origin_of, without_credentials
 
 _CLONES_AT_ONCE = 4
 

@@ -10,10 +10,9 @@ from stack2_assets.definitions import defs
 from stack2_assets.defs.instance import open_instance
 from stack2_assets.errors import UserError
 from stack2_assets.storage.workspace import WORKSPACE_VARIABLE, Workspace
-from tests.support import code, write
+from tests.support import C_CODE, code, write
 
 CHECKOUT = Path(__file__).parents[2]
-C_CODE = "".join(f"int add_{n}(int value) {{ return value + {n}; }}\n" for n in range(9))
 
 
 @pytest.fixture

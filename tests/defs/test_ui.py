@@ -14,10 +14,9 @@ import pytest
 
 from stack2_assets.defs.instance import open_instance
 from stack2_assets.storage.workspace import Workspace
-from tests.support import code, write
+from tests.support import C_CODE, code, write
 
 PATIENCE_SECONDS = 240
-C_CODE = "".join(f"int add_{n}(int value) {{ return value + {n}; }}\n" for n in range(9))
 
 
 def wait_for(condition):

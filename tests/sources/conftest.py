@@ -4,11 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from stack2_assets.settings import TYPED_CREDENTIALS, Settings
+from stack2_assets.settings import Settings
 from stack2_assets.sources import api, cloning, heritage_contents
 from stack2_assets.sources.ingest import ingest
 from stack2_assets.storage.runtime import open_runtime
 from stack2_assets.storage.workspace import Workspace
+from stack2_assets.urls import TYPED_CREDENTIALS
 
 
 @pytest.fixture(autouse=True)

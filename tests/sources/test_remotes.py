@@ -7,9 +7,10 @@ from urllib.parse import quote
 import pytest
 
 from stack2_assets.errors import UserError
-from stack2_assets.settings import TYPED_CREDENTIALS, Settings
+from stack2_assets.settings import Settings
 from stack2_assets.sources.credentials import Credentials
 from stack2_assets.sources.hosts import GitHub, GitLab
+from stack2_assets.urls import TYPED_CREDENTIALS
 from tests.sources.code_host import CodeHost
 from tests.support import code, git, write
 

@@ -2,6 +2,7 @@
 
 import gc
 import re
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -43,7 +44,7 @@ def _matches(text: str, approximate: bool) -> Any:
 
 
 def _finding(
-    expression: str, matches: Any, anywhere: bool = True, mention: bool = False
+    expression: str, lines: Sequence[int], anywhere: bool = True, mention: bool = False
 ) -> dict[str, object]:
     loaded = _load()
     parsed = loaded.licensing.parse(expression)
@@ -52,11 +53,15 @@ def _finding(
     return {
         "expression": parsed.render("{symbol.wrapped.spdx_license_key}"),
         "copyleft": [each.spdx_license_key for each in bound],
-        "first_line": min(match.start_line for match in matches),
-        "last_line": max(match.end_line for match in matches),
+        "first_line": min(lines),
+        "last_line": max(lines),
         "anywhere": anywhere,
         "mention": mention,
     }
+
+
+def _leading_to(match: Any, lines: list[str]) -> list[str]:
+    return lines[max(match.end_line - 3, 0) : match.end_line]
 
 
 def _in_license_file(text: str) -> list[dict[str, object]]:
@@ -71,12 +76,12 @@ def _in_license_file(text: str) -> list[dict[str, object]]:
 
     def is_mention(match: Any) -> bool:
         is_short = match.len() <= _MAX_NAME_WORDS
-        return is_short and not wording.is_about_terms(lines[: match.end_line][-3:])
+        return is_short and not wording.is_about_terms(_leading_to(match, lines))
 
     return [
         _finding(
             detection.license_expression,
-            detection.matches,
+            [line for match in detection.matches for line in match.lines()],
             mention=all(map(is_mention, detection.matches)),
         )
         for detection in process_detections(grouped, _load().licensing)
@@ -119,17 +124,17 @@ def _in_source_file(text: str, approximate: bool) -> list[dict[str, object]]:
         if is_tag and not wording.is_tag(line):
             continue  # a string or a sentence about tags
         if match.matcher == _TAG and "unknown" in rule.license_expression:
-            findings.append(_finding(_meant_by_tag(line), [match]))
+            findings.append(_finding(_meant_by_tag(line), match.lines()))
             continue
         if re.search("unknown|see-license", rule.license_expression):
             continue  # "see LICENSE" leaves the matter to the licence files
-        context = lines[: match.end_line][-3:]
+        context = _leading_to(match, lines)
         is_claim = wording.claims(context)
         is_mention = rule.is_license_reference or rule.is_license_clue
         if is_mention and not (is_claim or wording.states_in_header(context, line, match.len())):
             continue
         anywhere = is_tag or is_claim or match.len() >= _MIN_NOTICE_WORDS
-        findings.append(_finding(rule.license_expression, [match], anywhere))
+        findings.append(_finding(rule.license_expression, match.lines(), anywhere))
     return findings
 
 
@@ -147,8 +152,7 @@ def _scan(text: bytes, role: str, digest: str, thorough: bool) -> tuple[list[dic
         raise MeasurementError(f"ScanCode raised {type(error).__name__}") from error
     if not found and role in ("source", "license") and (line := wording.reserving_line(decoded)):
         # ScanCode knows licences, but few of the ways in which people refuse to give one.
-        lines = {"first_line": line, "last_line": line, "anywhere": False, "mention": False}
-        found = [{"expression": "LicenseRef-scancode-proprietary-license", "copyleft": [], **lines}]
+        found = [_finding("proprietary-license", [line], anywhere=False)]
     return (found,)
 
 

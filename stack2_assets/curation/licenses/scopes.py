@@ -93,12 +93,17 @@ def _folders(signals: Signals, scanner: Signals, records: pl.DataFrame) -> _Fold
         & pl.format("{}/{}", "host", "repo").is_in(vouched_for)
     )
     files = _license_files(records).filter(~outweighed)
-    stated = _scan(signals, scanner, files.filter(pl.col("blob").is_not_null()))
-    columns = ["record_id", "host", "repo", "path", "blob", "reason"]
+    _add_files(folders, files, _scan(signals, scanner, files.filter(pl.col("blob").is_not_null())))
+    return folders
+
+
+def _add_files(folders: _Folders, files: pl.DataFrame, stated: dict[str, _Evidence]) -> None:
+    """Give what each file states to the folder that it speaks for."""
+    columns = ["record_id", "host", "repo", "path", "blob", "reason", "role"]
     hints: dict[_Place, _Evidence] = defaultdict(_Evidence)
     licensed = set()
     # Sorted by role, so a folder's LICENSE comes before its README.
-    for record, host, repo, path, blob, reason, role in files.select(*columns, "role").iter_rows():
+    for record, host, repo, path, blob, reason, role in files.select(columns).iter_rows():
         folder = posixpath.dirname(path)
         above, name = posixpath.split(folder)
         found = stated[record] if blob else _Evidence((), (f"{path} cannot be read ({reason})",))
@@ -117,7 +122,6 @@ def _folders(signals: Signals, scanner: Signals, records: pl.DataFrame) -> _Fold
         if not folders.stated[place].verdict(own=False).licenses:
             refusing = tuple(each for each in hint.findings if not is_harmless(each))
             folders.stated[place] += _Evidence(refusing, hint.failures)
-    return folders
 
 
 def _declared(files: pl.DataFrame) -> dict[str, _Evidence]:

@@ -29,6 +29,7 @@ _CONTINUATIONS = [
     r": [>|]-?\s{1,80}",  # a YAML block
     r"[\"']? ?[:=] ?[(\\]?\r?\n\s{0,80}(?=[\"'])",  # a wrapped line
 ]
+_IN_EXPANSION = re.compile(rb"\$\{[\w.-]*$")
 _MAX_BARE_CHARS = 2048
 
 
@@ -76,7 +77,7 @@ def assigned(
 
     def check_bare(match: re.Match[bytes], window: Window) -> bool:
         lead = before(match, window, 200)
-        if re.search(rb"\$\{[\w.-]*$", lead):
+        if _IN_EXPANSION.search(lead):
             return False  # an expansion, of which only the default is a value
         if window.syntax == "config":
             return check(match, window)
@@ -88,7 +89,7 @@ def assigned(
         )
 
     def check_default(match: re.Match[bytes], window: Window) -> bool:
-        return bool(re.search(rb"\$\{[\w.-]*$", before(match, window))) and check(match, window)
+        return bool(_IN_EXPANSION.search(before(match, window))) and check(match, window)
 
     def check_continued(match: re.Match[bytes], window: Window) -> bool:
         return bool(match["quote"] or window.syntax == "config") and check(match, window)
